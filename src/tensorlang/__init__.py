@@ -1,0 +1,1 @@
+"""Tensorlang: a differentiable language for neural networks and simulations."""

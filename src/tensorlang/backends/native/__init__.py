@@ -1,0 +1,1 @@
+"""The native back end: a whole program becomes one function of machine code, through LLVM."""

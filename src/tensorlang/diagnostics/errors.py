@@ -1,0 +1,85 @@
+"""The one record of what went wrong and where, and the one way that it is printed."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import NamedTuple
+
+from tensorlang.diagnostics.places import Origin, Span
+
+_MOST_CALLERS = 12
+_WIDEST_EXCERPT = 160
+
+
+class Frame(NamedTuple):
+    """One call in an error's stack. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    function: str
+
+
+class Error(Exception):
+    """A fault in a Tensorlang program. `str(error)` is what the command prints."""
+
+    def __init__(self, message: str, origin: Origin | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.origin = origin
+        self.hint = hint
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The calls in the user's own code that led here, outermost first."""
+        return [Frame(o.span.source.path, o.span.line, o.span.column, o.function) for o in self._stack()][
+            ::-1
+        ]
+
+    def _stack(self) -> list[Origin]:
+        stack = list(self.origin or ())
+        return [frame for frame in stack if not frame.span.source.library] or stack
+
+    def __str__(self) -> str:
+        lines = [f"error: {self.message}"]
+        if stack := self._stack():
+            margin = " " * len(str(stack[0].span.line))
+            lines += [f"{margin} --> {_place(stack[0])}", *_excerpt(stack[0].span), *_callers(stack[1:])]
+        if self.hint:
+            lines.append(f"  help: {self.hint}")
+        return "\n".join(lines)
+
+
+class CompileError(Error):
+    """A fault found before the code ran: syntax, names, types or shapes."""
+
+
+class RunError(Error):
+    """A fault met while running: a failed assertion, a position out of bounds, a division by zero."""
+
+
+def _place(frame: Origin) -> str:
+    place = f"{frame.span.source.path}:{frame.span.line}:{frame.span.column}"
+    if not frame.function:
+        return place
+    return f"{place} in {'the gradient of ' if frame.derived else ''}{frame.function}"
+
+
+def _excerpt(span: Span) -> list[str]:
+    text = span.source.text.split("\n")[span.line - 1].rstrip("\r").replace("\t", " ")
+    skipped = max(0, span.column - 1 - _WIDEST_EXCERPT // 2) if len(text) > _WIDEST_EXCERPT else 0
+    text, before = text[skipped : skipped + _WIDEST_EXCERPT], span.column - 1 - skipped
+    marks = "^" * max(1, min(span.end - span.start, len(text) - before))
+    number = str(span.line)
+    return [f" {number} | {text}", f" {' ' * len(number)} | {' ' * before}{marks}"]
+
+
+def _callers(stack: list[Origin]) -> list[str]:
+    lines = []
+    for place, repeats in groupby(map(_place, stack)):
+        count = len(list(repeats))
+        lines.append(f"  called from {place}" + (f" ({count} times)" if count > 1 else ""))
+    if len(lines) > _MOST_CALLERS:
+        kept = _MOST_CALLERS // 2
+        lines[kept:-kept] = [f"  ... {len(lines) - 2 * kept} more calls"]
+    return lines

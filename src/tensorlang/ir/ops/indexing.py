@@ -1,0 +1,66 @@
+"""Reading and writing at run-time positions.
+
+Positions index the leading axes, one tensor for each, all of one shape. They must be in bounds on every path,
+even a failing one, which is what `checks.position` gives; so these primitives themselves cannot fail.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorlang.ir.node import Node, Op
+from tensorlang.ir.ops.views import broadcast, broadcast_shapes, same_bounds
+from tensorlang.ir.types import Array, TensorType
+
+
+def _infer_gather(x: Node, *positions: Node) -> TensorType:
+    assert all(p.dtype.is_integer and p.shape == positions[0].shape for p in positions)
+    return TensorType(x.dtype, positions[0].shape + x.shape[len(positions) :])
+
+
+def _evaluate_gather(x: Array, *positions: Array) -> Array:
+    if x.size == 0:  # no position is in bounds, so nothing uses the value
+        return np.zeros(positions[0].shape + x.shape[len(positions) :], x.dtype)
+    return x[positions]
+
+
+def _infer_scatter(x: Node, updates: Node, *positions: Node, add: bool) -> TensorType:
+    assert updates.type == _infer_gather(x, *positions)
+    return x.type
+
+
+def _evaluate_scatter(x: Array, updates: Array, *positions: Array, add: bool) -> Array:
+    result = x.copy()
+    if add:
+        np.add.at(result, positions, updates)
+    else:
+        flat = tuple(p.ravel() for p in positions)
+        result[flat] = updates.reshape(-1, *x.shape[len(positions) :])
+    return result
+
+
+GATHER = Op("gather", _infer_gather, _evaluate_gather, bounds=same_bounds)
+SCATTER = Op(
+    "scatter",
+    _infer_scatter,
+    _evaluate_scatter,
+    lambda x, updates, *positions, add: x if 0 in x.shape + updates.shape else None,
+)
+
+
+def _together(positions: Sequence[Node]) -> list[Node]:
+    shape = broadcast_shapes(*(p.shape for p in positions))
+    return [broadcast(p, shape) for p in positions]
+
+
+def gather(x: Node, positions: Sequence[Node]) -> Node:
+    """NumPy's `x[positions]`: the positions' shape, then the axes of `x` that they leave."""
+    return GATHER(x, *_together(positions))
+
+
+def scatter(x: Node, updates: Node, positions: Sequence[Node], add: bool = False) -> Node:
+    """`x` with `updates` added at `positions`, or put there, in which case the last of equal positions wins."""
+    positions = _together(positions)
+    return SCATTER(x, broadcast(updates, _infer_gather(x, *positions).shape), *positions, add=add)

@@ -1,0 +1,224 @@
+"""Primitives that make or rearrange elements without computing on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlang.ir.node import CONSTANT, Bounds, Node, Op, constant, refuse
+from tensorlang.ir.sizes import Shape, Size, known, product, show_shape
+from tensorlang.ir.types import Array, DType, TensorType, int32
+
+
+def same_bounds(x: Node, *_: Node, **__: object) -> Bounds | None:
+    return x.bounds
+
+
+IOTA = Op(
+    "iota",
+    lambda count, dtype: TensorType(dtype, (count,)),
+    lambda count, dtype: np.arange(count),
+    bounds=lambda count, dtype: (0, count - 1) if isinstance(count, int) else None,
+)
+SIZE = Op("size", lambda size, dtype: TensorType(dtype))
+
+
+def iota(count: Size, dtype: DType = int32) -> Node:
+    """0, 1, ..., count - 1."""
+    return IOTA(count=count, dtype=dtype)
+
+
+def size_value(size: Size, dtype: DType = int32) -> Node:
+    """A size as a scalar."""
+    return constant(size, dtype) if isinstance(size, int) else SIZE(size=size, dtype=dtype)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result: list[Size] = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+        first, *others = dict.fromkeys(size for size in sizes if size != 1) or [1]
+        if others:
+            shown = " with ".join(map(show_shape, dict.fromkeys(shapes)))
+            refuse(f"cannot broadcast {shown}: {first} is not {others[0]}")
+        result.append(first)
+    return tuple(result)
+
+
+def _infer_broadcast(x: Node, shape: Shape) -> TensorType:
+    if x.rank > len(shape) or any(a not in (1, b) for a, b in zip(x.shape[::-1], shape[::-1])):
+        refuse(f"cannot broadcast {show_shape(x.shape)} to {show_shape(shape)}")
+    return TensorType(x.dtype, shape)
+
+
+def _simplify_broadcast(x: Node, shape: Shape) -> Node | None:
+    if x.shape == shape:
+        return x
+    if x.op is BROADCAST:
+        return broadcast(x.args[0], shape)
+    return reshape(x, shape) if x.rank and product(x.shape) == product(shape) else None
+
+
+# It is never folded, so that a tensor filled with one number stays recognisable at every size.
+BROADCAST = Op("broadcast", _infer_broadcast, np.broadcast_to, _simplify_broadcast, same_bounds, folds=False)
+
+
+def broadcast(x: Node, shape: Sequence[Size]) -> Node:
+    """Repeat `x` to fill `shape`, by NumPy's rule."""
+    return x if x.shape == shape else BROADCAST(x, shape=tuple(shape))
+
+
+def full(type: TensorType, value: Any) -> Node:
+    return broadcast(constant(value, type.dtype), type.shape)
+
+
+def filler(x: Node) -> Node | None:
+    """The scalar that `x` repeats, if it is just that."""
+    x = x.args[0] if x.op is BROADCAST else x
+    return x if x.rank == 0 else None
+
+
+def filled_with(x: Node) -> Any:
+    """The Python number that every element of `x` is known to be, or None."""
+    scalar = filler(x)
+    return scalar.attrs["value"].item() if scalar is not None and scalar.op is CONSTANT else None
+
+
+def _refill(x: Node, shape: Sequence[Size]) -> Node | None:
+    scalar = filler(x)
+    return None if scalar is None else broadcast(scalar, shape)
+
+
+def _infer_reshape(x: Node, shape: Shape) -> TensorType:
+    if (before := product(x.shape)) != (after := product(shape)):
+        refuse(
+            f"cannot reshape {show_shape(x.shape)} to {show_shape(shape)}: {before} elements are not {after}"
+        )
+    return TensorType(x.dtype, shape)
+
+
+def _simplify_reshape(x: Node, shape: Shape) -> Node | None:
+    if x.shape == shape:
+        return x
+    return reshape(x.args[0], shape) if x.op is RESHAPE else _refill(x, shape)
+
+
+RESHAPE = Op("reshape", _infer_reshape, lambda x, shape: x.reshape(shape), _simplify_reshape, same_bounds)
+
+
+def reshape(x: Node, shape: Sequence[Size]) -> Node:
+    return RESHAPE(x, shape=tuple(shape))
+
+
+def _infer_transpose(x: Node, order: tuple[int, ...]) -> TensorType:
+    if sorted(order) != list(range(x.rank)):
+        refuse(f"{{{', '.join(map(str, order))}}} is not an order of the axes of {show_shape(x.shape)}")
+    return TensorType(x.dtype, tuple(x.shape[axis] for axis in order))
+
+
+def _simplify_transpose(x: Node, order: tuple[int, ...]) -> Node | None:
+    if list(order) == sorted(order):
+        return x
+    if x.op is TRANSPOSE:
+        return transpose(x.args[0], [x.attrs["order"][axis] for axis in order])
+    return _refill(x, [x.shape[axis] for axis in order])
+
+
+TRANSPOSE = Op(
+    "transpose", _infer_transpose, lambda x, order: x.transpose(order), _simplify_transpose, same_bounds
+)
+
+
+def transpose(x: Node, order: Sequence[int]) -> Node:
+    """Axis `i` of the result is axis `order[i]` of `x`."""
+    return TRANSPOSE(x, order=tuple(order))
+
+
+def move_axis(x: Node, source: int, target: int) -> Node:
+    order = [axis for axis in range(x.rank) if axis != source]
+    order.insert(target, source)
+    return transpose(x, order)
+
+
+REVERSE = Op(
+    "reverse",
+    lambda x, axes: x.type,
+    lambda x, axes: np.flip(x, axes),
+    lambda x, axes: _refill(x, x.shape) if axes else x,
+    same_bounds,
+)
+
+
+def reverse(x: Node, axes: Sequence[int]) -> Node:
+    return REVERSE(x, axes=tuple(sorted(axes)))
+
+
+def _evaluate_slice(x: Array, starts: Shape, shape: Shape, steps: tuple[int, ...]) -> Array:
+    return x[tuple(slice(a, a + n * step, step) for a, n, step in zip(known(starts), known(shape), steps))]
+
+
+SLICE = Op(
+    "slice",
+    lambda x, starts, shape, steps: TensorType(x.dtype, shape),
+    _evaluate_slice,
+    lambda x, starts, shape, steps: x if shape == x.shape else _refill(x, shape),
+    same_bounds,
+)
+
+
+def slice_(
+    x: Node, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int] | None = None
+) -> Node:
+    """`shape` elements from `starts`, a positive step apart. The caller has checked that they exist."""
+    return SLICE(x, starts=tuple(starts), shape=tuple(shape), steps=tuple(steps or (1,) * x.rank))
+
+
+def slice_axis(x: Node, axis: int, start: Size, count: Size) -> Node:
+    starts = [start if i == axis else 0 for i in range(x.rank)]
+    return slice_(x, starts, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+
+
+def _evaluate_pad(x: Array, fill: Array, starts: Shape, shape: Shape, steps: tuple[int, ...]) -> Array:
+    result = np.full(known(shape), fill, x.dtype)
+    if result.ndim:
+        _evaluate_slice(result, starts, x.shape, steps)[...] = x
+    return result
+
+
+PAD = Op(
+    "pad",
+    lambda x, fill, starts, shape, steps: TensorType(x.dtype, shape),
+    _evaluate_pad,
+    lambda x, fill, starts, shape, steps: x if shape == x.shape else None,
+)
+
+
+def pad(
+    x: Node, fill: Node, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int] | None = None
+) -> Node:
+    """The tensor of `shape` whose slice at `starts` and `steps` is `x`, and whose rest is the scalar `fill`."""
+    return PAD(x, fill, starts=tuple(starts), shape=tuple(shape), steps=tuple(steps or (1,) * x.rank))
+
+
+def _infer_concat(*parts: Node, axis: int) -> TensorType:
+    first = parts[0]
+    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    for part in parts:
+        assert part.dtype is first.dtype
+        if part.rank != first.rank or (part.shape[:axis], part.shape[axis + 1 :]) != (before, after):
+            refuse(f"cannot join {show_shape(first.shape)} and {show_shape(part.shape)} along axis {axis}")
+    return TensorType(first.dtype, (*before, sum(part.shape[axis] for part in parts), *after))
+
+
+CONCAT = Op(
+    "concat",
+    _infer_concat,
+    lambda *parts, axis: np.concatenate(parts, axis),
+    lambda *parts, axis: parts[0] if len(parts) == 1 else None,
+)
+
+
+def concat(parts: Sequence[Node], axis: int) -> Node:
+    return CONCAT(*parts, axis=axis)

@@ -1,0 +1,68 @@
+"""What a back end is given: a graph, with the variables that it reads and updates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from tensorlang.ir.node import Node
+from tensorlang.ir.sizes import known
+from tensorlang.ir.types import Array, TensorType
+
+ALIGNMENT = 64
+
+
+def aligned_bytes(count: int) -> Array:
+    """Zeroed memory that starts on a cache line."""
+    raw = np.zeros(count + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + count]
+
+
+@dataclass(eq=False)
+class Variable:
+    """State that lasts across calls."""
+
+    name: str
+    type: TensorType
+    trainable: bool = False
+
+    @cached_property
+    def storage(self) -> Array:
+        """The present value. It never moves, so compiled code keeps its address: write into it."""
+        shape, dtype = known(self.type.shape), self.type.dtype
+        return aligned_bytes(int(np.prod(shape)) * dtype.bytes).view(dtype.numpy).reshape(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One call, compiled whole. Inside it variables are plain values: read at entry, written at exit."""
+
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    reads: Mapping[Variable, Node]
+    """The parameter that stands for each variable's value at entry."""
+    writes: Mapping[Variable, Node]
+    effects: Node
+    """The token after the last effect."""
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return (*self.outputs, *self.writes.values(), self.effects)
+
+    def with_roots(self, roots: list[Node]) -> Program:
+        count = len(self.outputs)
+        writes = dict(zip(self.writes, roots[count:-1], strict=True))
+        return Program(self.inputs, tuple(roots[:count]), self.reads, writes, roots[-1])
+
+
+Executable: TypeAlias = Callable[..., tuple[Array, ...] | None]
+"""Runs a program on its inputs and gives its outputs, as arrays that nothing else refers to.
+
+It gives None, having done nothing, unless its arguments are C-contiguous, aligned NumPy arrays of exactly
+the inputs' types and shapes. So a caller may try the last one that it used before looking at its arguments.
+"""
