@@ -32,9 +32,7 @@ class Error(Exception):
     @property
     def frames(self) -> list[Frame]:
         """The calls in the user's own code that led here, outermost first."""
-        return [Frame(o.span.source.path, o.span.line, o.span.column, o.function) for o in self._stack()][
-            ::-1
-        ]
+        return [Frame(o.span.source.path, o.span.line, o.span.column, o.function) for o in self._stack()][::-1]
 
     def _stack(self) -> list[Origin]:
         stack = list(self.origin or ())

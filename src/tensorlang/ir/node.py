@@ -52,13 +52,7 @@ class Op:
         inferred = self.infer(*args, **attrs)
         if self.simplify and (simpler := self.simplify(*args, **attrs)) is not None:
             return simpler
-        if (
-            self.folds
-            and self.evaluate
-            and args
-            and all(map(_is_small_constant, args))
-            and _is_small(inferred)
-        ):
+        if self.folds and self.evaluate and args and all(map(_is_small_constant, args)) and _is_small(inferred):
             assert isinstance(inferred, TensorType)
             return constant(evaluate(self, [arg.attrs["value"] for arg in args], attrs, inferred))
         node = _interned[key] = Node(self, args, attrs, inferred, fallible)
@@ -177,7 +171,7 @@ def param(type: TensorType, name: str = "", bounds: Bounds | None = None, holds:
 def constant(value: Any, dtype: DType | None = None) -> Node:
     """A known tensor. A large array is not copied, and must not change afterwards."""
     with np.errstate(all="ignore"):
-        array = np.asarray(value, dtype and dtype.numpy, order="C")
+        array = np.asarray(value, dtype.numpy if dtype else None, order="C")
     small = array.size <= SMALL_CONSTANT
     key = (array.dtype, array.shape, array.tobytes() if small else array.ctypes.data)
     if (node := _interned.get(key)) is None:

@@ -46,7 +46,7 @@ class DType:
         if self is bfloat16:
             import ml_dtypes  # on first use, to keep start-up short
 
-            return np.dtype(ml_dtypes.bfloat16)
+            return np.dtype(ml_dtypes.bfloat16.__name__)
         return np.dtype(bool if self is token else self.name)
 
     def __repr__(self) -> str:
@@ -61,11 +61,8 @@ bfloat16 = DType("bfloat16", "float", 2)
 token = DType("token", "token", 0)
 """Holds no data. Each effect takes a token and gives the next, which is what orders them."""
 
-DTYPES = {
-    dtype.name: dtype
-    for dtype in (boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64)
-    + (float16, bfloat16, float32, float64)
-}
+_INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+DTYPES = {dtype.name: dtype for dtype in (boolean, *_INTEGERS, float16, bfloat16, float32, float64)}
 
 
 class TensorType(NamedTuple):

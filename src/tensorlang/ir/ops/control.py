@@ -64,9 +64,7 @@ def cond(choice: Node, then: Sequence[Node], otherwise: Sequence[Node], since: i
     """`then` if the scalar `choice` is true, else `otherwise`. Nodes made after `since` run only if chosen."""
     if (value := filled_with(choice)) is not None:
         return list(then if value else otherwise)
-    differing = [
-        i for i, (a, b) in enumerate(zip(then, otherwise, strict=True)) if a is not b or a.serial > since
-    ]
+    differing = [i for i, (a, b) in enumerate(zip(then, otherwise, strict=True)) if a is not b or a.serial > since]
     results = list(then)
     if differing:
         branches = [[branch[i] for i in differing] for branch in (then, otherwise)]
@@ -107,9 +105,7 @@ def loop(
     if moving or stacked:
         (body,), captured = _close(params, [[*nexts, *stacked]], inside)
         operands = (count, *(carry[1] for carry in moving), *captured)
-        results = results_of(
-            LOOP(*operands, body=body, carried=len(moving), length=length, backward=backward)
-        )
+        results = results_of(LOOP(*operands, body=body, carried=len(moving), length=length, backward=backward))
     last = fixed | dict(zip(params[1:], results))
     stacks = dict(zip(stacked, results[len(moving) :]))
     repeated = [stacks[e] if e in stacks else broadcast(e, (length, *e.shape)) for e in entries]

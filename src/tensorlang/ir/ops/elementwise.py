@@ -58,10 +58,7 @@ class Elementwise(Op):
             shape = broadcast_shapes(*(x.shape for x in args))
             args = [x.args[0] if x.op is BROADCAST else x for x in args]
             least = broadcast_shapes(*(x.shape for x in args))
-            args = [
-                _spread(x, least) if all(a.op is CONSTANT for a in args) else broadcast(x, least)
-                for x in args
-            ]
+            args = [_spread(x, least) if all(a.op is CONSTANT for a in args) else broadcast(x, least) for x in args]
         if self.commutes:
             args.sort(key=lambda x: (x.op is CONSTANT or filled_with(x) is not None, x.serial))
         return broadcast(super().__call__(*args, **attrs), shape)
@@ -148,9 +145,7 @@ erf = Elementwise("erf", FLOATS, np.vectorize(math.erf, [np.float64]))
 atan2 = Elementwise("atan2", FLOATS, _in_float64(np.arctan2))
 pow_ = Elementwise("pow", FLOATS, _in_float64(np.power))
 
-add = Elementwise(
-    "add", NUMBERS, np.add, commutes=True, simplify=_unless(0, INTEGERS), bounds=_corners(int.__add__)
-)
+add = Elementwise("add", NUMBERS, np.add, commutes=True, simplify=_unless(0, INTEGERS), bounds=_corners(int.__add__))
 sub = Elementwise("sub", NUMBERS, np.subtract, simplify=_unless(0, INTEGERS), bounds=_corners(int.__sub__))
 mul = Elementwise(
     "mul", NUMBERS, np.multiply, commutes=True, simplify=_unless(1, NUMBERS), bounds=_corners(int.__mul__)

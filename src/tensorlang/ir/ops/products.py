@@ -42,9 +42,7 @@ def guarded(bilinear: Callable[[Array, Array], Array], a: Array, b: Array, guard
     result = bilinear(np.where(np.isfinite(a), a, 0), np.where(np.isfinite(b), b, 0))
     for sign in (1, -1):
         c = sign * b
-        infinite = occurs(
-            (a == np.inf, c > 0), (a == -np.inf, c < 0), (a > 0, c == np.inf), (a < 0, c == -np.inf)
-        )
+        infinite = occurs((a == np.inf, c > 0), (a == -np.inf, c < 0), (a > 0, c == np.inf), (a < 0, c == -np.inf))
         result = result + np.where(infinite, sign * np.inf, 0)
     return np.where(undefined, np.nan, result)
 

@@ -50,9 +50,7 @@ REDUCE = Op(
     lambda x, combine, axes: _UFUNCS[combine].reduce(x, axes, _precise(x)),
     _simplify_reduce,
 )
-CUMULATE = Op(
-    "cumulate", lambda x, combine: x.type, lambda x, combine: _UFUNCS[combine].accumulate(x, -1, _precise(x))
-)
+CUMULATE = Op("cumulate", lambda x, combine: x.type, lambda x, combine: _UFUNCS[combine].accumulate(x, -1, _precise(x)))
 ARGSORT = Op(
     "argsort",
     lambda x: TensorType(int32, x.shape),

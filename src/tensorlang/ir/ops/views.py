@@ -93,9 +93,7 @@ def _refill(x: Node, shape: Sequence[Size]) -> Node | None:
 
 def _infer_reshape(x: Node, shape: Shape) -> TensorType:
     if (before := product(x.shape)) != (after := product(shape)):
-        refuse(
-            f"cannot reshape {show_shape(x.shape)} to {show_shape(shape)}: {before} elements are not {after}"
-        )
+        refuse(f"cannot reshape {show_shape(x.shape)} to {show_shape(shape)}: {before} elements are not {after}")
     return TensorType(x.dtype, shape)
 
 
@@ -126,9 +124,7 @@ def _simplify_transpose(x: Node, order: tuple[int, ...]) -> Node | None:
     return _refill(x, [x.shape[axis] for axis in order])
 
 
-TRANSPOSE = Op(
-    "transpose", _infer_transpose, lambda x, order: x.transpose(order), _simplify_transpose, same_bounds
-)
+TRANSPOSE = Op("transpose", _infer_transpose, lambda x, order: x.transpose(order), _simplify_transpose, same_bounds)
 
 
 def transpose(x: Node, order: Sequence[int]) -> Node:
@@ -168,9 +164,7 @@ SLICE = Op(
 )
 
 
-def slice_(
-    x: Node, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int] | None = None
-) -> Node:
+def slice_(x: Node, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int] | None = None) -> Node:
     """`shape` elements from `starts`, a positive step apart. The caller has checked that they exist."""
     return SLICE(x, starts=tuple(starts), shape=tuple(shape), steps=tuple(steps or (1,) * x.rank))
 
@@ -195,9 +189,7 @@ PAD = Op(
 )
 
 
-def pad(
-    x: Node, fill: Node, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int] | None = None
-) -> Node:
+def pad(x: Node, fill: Node, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int] | None = None) -> Node:
     """The tensor of `shape` whose slice at `starts` and `steps` is `x`, and whose rest is the scalar `fill`."""
     return PAD(x, fill, starts=tuple(starts), shape=tuple(shape), steps=tuple(steps or (1,) * x.rank))
 

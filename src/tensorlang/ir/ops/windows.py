@@ -127,8 +127,6 @@ def _simplify_conv(a: Node, b: Node, solve: str, window: Window, groups: int, gu
 CONV = Op("conv", _infer_conv, _evaluate_conv, _simplify_conv)
 
 
-def conv(
-    a: Node, b: Node, window: Window, groups: int = 1, solve: str = "output", guards: Guards = UNGUARDED
-) -> Node:
+def conv(a: Node, b: Node, window: Window, groups: int = 1, solve: str = "output", guards: Guards = UNGUARDED) -> Node:
     """The "output" from (input, kernel), the "input" from (kernel, output) or the "kernel" from (input, output)."""
     return CONV(a, b, solve=solve, window=window, groups=groups, guards=guards)

@@ -163,9 +163,7 @@ class Code:
         self.module.declare(name, f"declare {returns} @{name}({', '.join(str(arg.type) for arg in args)})")
         return self.call(name, returns, *args)
 
-    def intrinsic(
-        self, name: str, first: Value, *others: Value | float, returns: Type | None = None
-    ) -> Value:
+    def intrinsic(self, name: str, first: Value, *others: Value | float, returns: Type | None = None) -> Value:
         """Call `llvm.NAME`, overloaded on the type of its first operand."""
         name = f"llvm.{name}.{first.type.mangled}"
         return self.external(name, returns or first.type, first, *map(first.like, others))
@@ -199,9 +197,7 @@ class Code:
             return self.emit(type, f"load {type}, {pointer}, align {type.bits // 8}")
         name = f"llvm.masked.{'load' if pointer.type.lanes == 1 else 'gather'}.{type.mangled}.{pointer.type.mangled}"
         mask = mask or self.constant(I1.times(type.lanes), 1)
-        return self.external(
-            name, type, pointer, self.constant(I32, type.bits // 8), mask, self.constant(type, 0)
-        )
+        return self.external(name, type, pointer, self.constant(I32, type.bits // 8), mask, self.constant(type, 0))
 
     def store(self, value: Value, pointer: Value, mask: Value | None = None) -> None:
         type = value.type

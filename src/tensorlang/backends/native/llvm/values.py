@@ -53,9 +53,7 @@ PTR = Type("ptr", 64)
 VOID = Type("void", 0)
 
 
-def _operator(
-    integer: str, floating: str = "", reflected: bool = False
-) -> Callable[[Value, Value | float], Value]:
+def _operator(integer: str, floating: str = "", reflected: bool = False) -> Callable[[Value, Value | float], Value]:
     def apply(self: Value, other: Value | float) -> Value:
         opcode = floating if self.type.is_float else integer
         return self.code.binary(opcode, *((self.like(other), self) if reflected else (self, other)))
