@@ -126,9 +126,8 @@ class _Program:
 
     def _call_site(self, index: int, pointer: int) -> None:
         site = self._sites[index]
-        types = site.takes + site.gives
-        addresses = memoryview((ctypes.c_char * (WORD * len(types))).from_address(pointer)).cast("B").cast("Q")
         takes = len(site.takes)
+        addresses = np.frombuffer(_bytes_at(pointer, WORD * (takes + len(site.gives))), np.uint64).tolist()
         # Copies, since a traceback or a careless function could keep a view beyond the life of its memory.
         results = site.function(*(_view(type, at).copy() for type, at in zip(site.takes, addresses)))
         if len(results) != len(site.gives):
@@ -148,7 +147,11 @@ def _bytes(type: TensorType) -> int:
 
 
 def _view(type: TensorType, address: int) -> Array:
-    return np.ndarray(known(type.shape), type.dtype.numpy, (ctypes.c_char * _bytes(type)).from_address(address))
+    return np.ndarray(known(type.shape), type.dtype.numpy, _bytes_at(address, _bytes(type)))
+
+
+def _bytes_at(address: int, count: int) -> memoryview:
+    return memoryview((ctypes.c_char * count).from_address(address))
 
 
 def _arena(size: int) -> Array:

@@ -96,15 +96,20 @@ def _optimised(module: Module) -> Iterator[tuple[Any, Any]]:
         machine = _machine(module.target)
         parsed.data_layout = str(machine.target_data)
         parsed.verify()
-        passes = binding.create_new_module_pass_manager()
-        for name in PASSES:
-            getattr(passes, f"add_{name}_pass")()
         with (
             binding.create_pipeline_tuning_options() as tuning,
             binding.create_pass_builder(machine, tuning) as builder,
         ):
-            passes.run(parsed, builder)
+            _pass_manager(PASSES).run(parsed, builder)
         yield machine, parsed
+
+
+@functools.cache  # llvmlite never frees one
+def _pass_manager(names: tuple[str, ...]) -> Any:
+    manager = _binding().create_new_module_pass_manager()
+    for name in names:
+        getattr(manager, f"add_{name}_pass")()
+    return manager
 
 
 @functools.cache
