@@ -1,0 +1,178 @@
+"""Readers for CSV files: from the cells that `grid` finds to numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from tensorlang.diagnostics import CompileError
+from tensorlang.host.data.arguments import require
+from tensorlang.host.data.grid import Grid, fault, find_grid, tidy
+from tensorlang.host.files import read_text
+from tensorlang.ir.types import Array, DType, float32
+
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "?"}
+_WORDS = {"true": "1", "false": "0"} | {s + w: s + w for s in ("", "+", "-") for w in ("inf", "infinity", "nan")}
+_SPACES = " \u00a0\u202f'\u2019"
+
+
+def _number_pattern(point: str, groupers: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<grouper>[{groupers}])\d{{3}}(?:(?P=grouper)\d{{3}})*"
+    digits = rf"(?:{grouped}|\d+)(?:[{point}]\d*)?|[{point}]\d+"
+    return re.compile(
+        rf"(?P<sign>[-+]?)[$€£]?\s?(?P<digits>{digits})(?P<power>e[-+]?\d{{1,4}})?\s?(?P<unit>[%€]?)", re.I
+    )
+
+
+_NUMBERS = {".": _number_pattern(".", "," + _SPACES), ",": _number_pattern(",", "." + _SPACES)}
+
+
+def csv(
+    path: str,
+    columns: Sequence[str] | None = None,
+    classes: Sequence[str] = (),
+    dtype: DType = float32,
+    missing: float | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    skip: int = 0,
+    encoding: str = "utf-8",
+) -> dict[str, Array]:
+    """A CSV file as a bundle with one vector for each column, by the names in its header.
+
+    Without a header the names are `column0`, `column1` and so on. `columns: {"t", "x"}` reads only those, in that
+    order. Numbers take the type `dtype`. A column of words must be left out or named in `classes`, which numbers
+    its distinct words from 0 in alphabetical order, as `int32`. An empty cell is an error unless `missing` gives
+    its value.
+
+    The separator, the decimal mark and the header are recognised, and titles and empty rows are passed over.
+    Where a file can be read in two ways, the error asks for `separator`, `decimal` or `header`. `skip` passes over
+    that many lines at the top.
+    """
+    require(isinstance(dtype, DType) and dtype.kind != "bool", "dtype", "a type of number", dtype)
+    require(missing is None or isinstance(missing, int | float), "missing", "a number", missing)
+    require(header is None or isinstance(header, bool), "header", "true or false", header)
+    single = isinstance(separator, str) and len(separator) == 1 and separator not in '"\r\n'
+    require(separator is None or single, "separator", "one character", separator)
+    require(decimal in (None, ".", ","), "decimal", '"." or ","', decimal)
+    require(isinstance(skip, int) and skip >= 0, "skip", "a count of lines", skip)
+
+    grid = find_grid(path, read_text(path, str(encoding)), separator, header, skip)
+    worded = _positions(grid, classes, "classes")
+    chosen = range(len(grid.names)) if columns is None else _positions(grid, columns, "columns")
+    decimal = decimal or _decimal_mark(grid, [i for i in chosen if i not in worded])
+    return {
+        grid.names[i]: _classes(grid, i) if i in worded else _numbers(grid, i, decimal, dtype, missing) for i in chosen
+    }
+
+
+def csv_matrix(path: str, **options: Any) -> Array:
+    """A CSV file as one matrix, `<rows, columns>`. It takes the same arguments as `csv`."""
+    unknown = [name for name in options if name not in csv.__annotations__ or name == "return"]
+    if unknown:
+        raise CompileError(f"data.csvMatrix has no input named {unknown[0]}")
+    vectors = csv(path, **options).values()
+    require(bool(vectors), "columns", "at least one name", "{}")
+    return np.stack([vector.astype(options.get("dtype", float32).numpy) for vector in vectors], axis=1)
+
+
+def _positions(grid: Grid, names: Sequence[str], argument: str) -> list[int]:
+    names = [names] if isinstance(names, str) else names
+    require(isinstance(names, Sequence) and all(isinstance(n, str) for n in names), argument, "a list of names", names)
+    folded = [name.casefold() for name in grid.names]
+    positions = []
+    for name in map(tidy, names):
+        if name in grid.names:
+            positions.append(grid.names.index(name))
+        elif folded.count(name.casefold()) == 1:
+            positions.append(folded.index(name.casefold()))
+        else:
+            near = get_close_matches(name, grid.names, n=1)
+            hint = f'did you mean "{near[0]}"?' if near else f"its columns are: {', '.join(grid.names)}"
+            raise CompileError(f'{grid.path} has no column "{name}"', hint=hint)
+    return positions
+
+
+def _plain(cell: str, decimal: str) -> str | None:
+    """The number in a cell as Python writes it, or None if it holds none."""
+    cell = cell.replace("\u2212", "-")
+    if cell.startswith("(") and cell.endswith(")"):  # a negative number in accounts
+        cell = f"-{cell[1:-1]}"
+    if not (number := _NUMBERS[decimal].fullmatch(cell)):
+        return _WORDS.get(cell.lower())
+    digits = number["digits"].replace(number["grouper"] or " ", "").replace(decimal, ".")
+    plain = number["sign"] + digits + (number["power"] or "")
+    return str(Decimal(plain).scaleb(-2)) if number["unit"] == "%" else plain
+
+
+def _decimal_mark(grid: Grid, positions: list[int]) -> str:
+    """The mark of the first number that can be read in only one way. 1,234 alone could be either."""
+    doubtful = None
+    for row in grid.rows:
+        for cell in (row.cells[i] for i in positions):
+            if "." not in cell and "," not in cell:
+                continue
+            marks = [mark for mark in ".," if _plain(cell, mark) is not None]
+            # Where the comma is the decimal mark, spreadsheets separate cells with something else.
+            if len(marks) == 1 or (marks and grid.separator == "," and "." in cell):
+                return marks[0]
+            if marks:
+                doubtful = doubtful or (row.line, cell)
+    if doubtful:
+        line, cell = doubtful
+        message = f'"{cell}" may have a decimal mark or a thousands separator'
+        raise fault(grid.path, line, message, 'name the decimal mark: decimal: "." or decimal: ","')
+    return "."
+
+
+def _numbers(grid: Grid, position: int, decimal: str, dtype: DType, missing: float | None) -> Array:
+    name, values = grid.names[position], []
+    least, greatest = dtype.limits
+    for line, cells in grid.rows:
+        cell = cells[position]
+        plain = _plain(cell, decimal)
+        if plain is None and cell.lower() in _MISSING:
+            if missing is None:
+                hint = "give such cells a value, as in missing: nan or missing: 0"
+                raise fault(grid.path, line, f'the column "{name}" has no value' + (cell and f' ("{cell}")'), hint)
+            plain = str(missing + 0)
+        if plain is None:
+            raise fault(
+                grid.path, line, f'"{cell}" in the column "{name}" is not a number', _advice(cell, name, decimal)
+            )
+        if dtype.is_float:
+            values.append(float(plain))
+        elif (exact := Decimal(plain)).is_finite() and least <= exact <= greatest and exact == int(exact):
+            values.append(int(exact))
+        else:
+            raise fault(grid.path, line, f'{cell or plain} in the column "{name}" does not fit {dtype}')
+    with np.errstate(over="ignore"):
+        vector = np.array(values, dtype.numpy)
+    for line, cells in (grid.rows[i] for i in np.flatnonzero(np.isinf(vector))):
+        if any(character.isdigit() for character in cells[position]):
+            raise fault(grid.path, line, f'{cells[position]} in the column "{name}" does not fit {dtype}')
+    return vector
+
+
+def _advice(cell: str, name: str, decimal: str) -> str:
+    if _plain(cell, "," if decimal == "." else ".") is not None:
+        return f'the decimal mark of this file is "{decimal}"'
+    return f'choose the columns to read with columns: {{...}}, or number its words with classes: {{"{name}"}}'
+
+
+def _classes(grid: Grid, position: int) -> Array:
+    spellings: dict[str, str] = {}
+    for line, cells in grid.rows:
+        word = cells[position]
+        if not word:
+            raise fault(grid.path, line, f'the column "{grid.names[position]}" has no value')
+        if (earlier := spellings.setdefault(word.casefold(), word)) != word:
+            raise fault(grid.path, line, f'"{word}" and "{earlier}" differ only in case', "spell each class one way")
+    numbers = {spellings[folded]: number for number, folded in enumerate(sorted(spellings))}
+    return np.array([numbers[cells[position]] for _, cells in grid.rows], np.int32)
