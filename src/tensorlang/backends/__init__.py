@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from tensorlang.ir import Executable, Program
+from tensorlang.diagnostics import Error, Origin
+from tensorlang.ir import Array, Executable, Program
+from tensorlang.ir.ops.effects import HostFunction
+from tensorlang.transforms import prepare
 
 BACKENDS = ("native", "reference")
 
@@ -21,5 +25,18 @@ class Options:
 
 def compile_program(program: Program, options: Options) -> Executable:
     backend = import_module(f"tensorlang.backends.{options.backend}")
-    executable: Executable = backend.compile_program(program, options)
+    executable: Executable = backend.compile_program(prepare(program), options)
     return executable
+
+
+def located(function: HostFunction, origin: Origin | None) -> HostFunction:
+    """`function`, but an `Error` that it raises without an origin is given this one."""
+
+    def call(*arrays: Array) -> Sequence[Array]:
+        try:
+            return function(*arrays)
+        except Error as error:
+            error.origin = error.origin or origin
+            raise
+
+    return call

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from tensorlang.ir.node import Node, at
+from tensorlang.ir.node import Node, at, mark
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,9 @@ class Graph:
     @cached_property
     def fallible(self) -> bool:
         return any(node.fallible for node in self.nodes)
+
+    def with_results(self, results: Sequence[Node]) -> Graph:
+        return self if tuple(results) == self.results else Graph(self.params, tuple(results))
 
     def apply(self, args: Sequence[Node]) -> list[Node]:
         """The results for these arguments, inlined."""
@@ -44,12 +48,12 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> l
     return sorted(seen, key=lambda node: node.serial)
 
 
-def rebuild(node: Node, args: Sequence[Node]) -> Node:
-    """`node` on other operands, with its source stack."""
-    if tuple(args) == node.args:
+def rebuild(node: Node, args: Sequence[Node], **changes: Any) -> Node:
+    """`node` on other operands, and with some attributes changed, with its source stack."""
+    if tuple(args) == node.args and not changes:
         return node
     with at(node.origin):
-        return node.op(*args, **node.attrs)
+        return node.op(*args, **(node.attrs | changes))
 
 
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
@@ -62,6 +66,37 @@ def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list
         if node not in new:
             new[node] = node if node.serial < oldest else rebuild(node, [new[arg] for arg in node.args])
     return [new[root] for root in roots]
+
+
+def dependents(roots: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """`sources`, and the nodes that `roots` need and that need one of them."""
+    found = set(sources)
+    for node in since_any(roots, found):
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
+
+
+def since_any(roots: Iterable[Node], sources: Iterable[Node]) -> list[Node]:
+    """The nodes that `roots` need, operands first, without those too old to need any of `sources`."""
+    oldest = min((source.serial for source in sources), default=mark())
+    return newer(roots, oldest)
+
+
+def newer(roots: Iterable[Node], since: int) -> list[Node]:
+    """The nodes that `roots` need whose serial is at least `since`, operands first."""
+    return [node for node in walk(roots, lambda node: node.serial < since) if node.serial >= since]
+
+
+def nested(nodes: Iterable[Node]) -> Iterator[Node]:
+    """`nodes`, and those in their bodies and branches at any depth."""
+    pending, seen = list(nodes), set()
+    while pending:
+        yield (node := pending.pop())
+        for graph in subgraphs(node):
+            if graph not in seen:
+                seen.add(graph)
+                pending += graph.nodes
 
 
 def subgraphs(node: Node) -> list[Graph]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tensorlang.diagnostics import CompileError, Origin
+from tensorlang.ir.rules import Derivative
 from tensorlang.ir.sizes import Shape, known
 from tensorlang.ir.types import Array, DType, TensorType, type_of
 
@@ -41,6 +42,10 @@ class Op:
     """Whether running the node can fail or never end, so that it may run only where the program says."""
     elementwise: bool = False
     folds: bool = True
+    derivative: Derivative | Mapping[str, Derivative] | None = None
+    """None where the result is piecewise constant. A mapping has an entry for each `combine` attribute."""
+    batch: Callable[..., Node] | None = None
+    """Whether each operand has lanes on axis 0, then the operands, to the result with lanes on axis 0."""
 
     def __call__(self, *args: Node, **attrs: Hashable) -> Node:
         """The one node for this application, after checking its types and normalising it."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from tensorlang.ir.node import Node, Op, refuse
 from tensorlang.ir.ops import elementwise as e
-from tensorlang.ir.ops.views import broadcast, filled_with, same_bounds, size_value
+from tensorlang.ir.ops.views import Mapped, broadcast, filled_with, same_bounds, size_value, with_lanes
+from tensorlang.ir.rules import Partials
 from tensorlang.ir.sizes import Size
-from tensorlang.ir.types import TensorType, boolean, int32, int64, uint64
+from tensorlang.ir.types import Array, TensorType, boolean, int32, int64, uint64
 
 Message: TypeAlias = tuple[str | int, ...]
 """Text, and the numbers of the details to print between it."""
@@ -20,12 +23,19 @@ def _infer_require(value: Node, ok: Node, *details: Node, message: Message) -> T
     return value.type
 
 
+def _batch_require(mapped: Mapped, *operands: Node, message: Message) -> Node:
+    value, *check = with_lanes(mapped, operands)
+    return REQUIRE(value, *(check if any(mapped[1:]) else operands[1:]), message=message)
+
+
 REQUIRE = Op(
     "require",
     _infer_require,
     simplify=lambda value, ok, *_, message: value if filled_with(ok) or 0 in ok.shape else None,
     bounds=same_bounds,
     fallible=lambda *_, message: True,
+    derivative=Partials(lambda g, *_: g),
+    batch=_batch_require,
 )
 
 
@@ -38,6 +48,16 @@ def require(value: Node, ok: Node, message: Sequence[str | Node]) -> Node:
     details = [part for part in message if isinstance(part, Node)]
     parts = tuple(details.index(part) if isinstance(part, Node) else part for part in message)
     return REQUIRE(value, ok, *details, message=parts)
+
+
+def failure(message: Message, ok: Array, details: Sequence[Array]) -> str:
+    """What a failed `require` says: its message, with the details at the first false position."""
+    where = np.unravel_index(np.argmin(ok), ok.shape)
+    return "".join(part if isinstance(part, str) else _show(np.asarray(details[part][where])) for part in message)
+
+
+def _show(value: Array) -> str:
+    return np.array2string(value, separator=", ", formatter={"all": lambda element: str(element).lower()})
 
 
 def position(index: Node, size: Size, count: Size | None = None) -> Node:

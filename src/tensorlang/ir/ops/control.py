@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlang.ir.graph import Graph, substitute, walk
+from tensorlang.ir.graph import Graph, newer, substitute, walk
 from tensorlang.ir.node import CONSTANT, PARAM, SMALL_CONSTANT, Node, Op, param
 from tensorlang.ir.ops.views import IOTA, SIZE, broadcast, filled_with
 from tensorlang.ir.sizes import Size
@@ -68,8 +68,8 @@ def cond(choice: Node, then: Sequence[Node], otherwise: Sequence[Node], since: i
     results = list(then)
     if differing:
         branches = [[branch[i] for i in differing] for branch in (then, otherwise)]
-        inside = {node for node in _newer([*branches[0], *branches[1]], since) if node.serial > since}
-        (first, second), captured = _close((), branches, inside)
+        inside = set(newer([*branches[0], *branches[1]], since + 1))
+        (first, second), captured = close((), branches, inside)
         for i, result in zip(differing, results_of(COND(choice, *captured, then=first, otherwise=second))):
             results[i] = result
     return results
@@ -78,6 +78,12 @@ def cond(choice: Node, then: Sequence[Node], otherwise: Sequence[Node], since: i
 def counter_for(count: Node, name: str = "") -> Node:
     """The parameter that counts the iterations of a loop that runs `count` times."""
     return param(count.type, name, bounds=(0, max(0, (count.bounds or count.dtype.limits)[1] - 1)))
+
+
+def length_of(count: Node) -> Size | None:
+    """How often a loop of this count runs, if that is a size."""
+    length: Size | None = count.attrs["size"] if count.op is SIZE else filled_with(count)
+    return max(0, length) if isinstance(length, int) else length
 
 
 def loop(
@@ -93,8 +99,7 @@ def loop(
     Each carry is (parameter, first value, next value). Entry `counter` of each stack is that iteration's
     value of a node in `yields`, which needs a count that is a size. A `backward` loop counts down to 0.
     """
-    length: Any = count.attrs["size"] if count.op is SIZE else filled_with(count)
-    length = max(0, length) if isinstance(length, int) else length
+    length: Any = length_of(count)
     moving, fixed = _moving(carries)
     entries = substitute([*(carry[2] for carry in moving), *yields], fixed)
     nexts, entries = entries[: len(moving)], entries[len(moving) :]
@@ -103,7 +108,7 @@ def loop(
     stacked = list(dict.fromkeys(entry for entry in entries if entry in inside))
     results: list[Node] = []
     if moving or stacked:
-        (body,), captured = _close(params, [[*nexts, *stacked]], inside)
+        (body,), captured = close(params, [[*nexts, *stacked]], inside)
         operands = (count, *(carry[1] for carry in moving), *captured)
         results = results_of(LOOP(*operands, body=body, carried=len(moving), length=length, backward=backward))
     last = fixed | dict(zip(params[1:], results))
@@ -121,7 +126,7 @@ def while_loop(carries: Sequence[tuple[Node, Node, Node]], since: int) -> list[N
     moving.insert(0, carries[0])
     params = [carry[0] for carry in moving]
     nexts = substitute([carry[2] for carry in moving], fixed)
-    (body,), captured = _close(params, [nexts], _varying(nexts, params, since))
+    (body,), captured = close(params, [nexts], _varying(nexts, params, since))
     last = fixed | dict(zip(params, results_of(WHILE(*(carry[1] for carry in moving), *captured, body=body))))
     return [last[carry[0]] for carry in carries]
 
@@ -134,16 +139,12 @@ def _moving(
     return [carry for carry in carries if carry[0] not in fixed], fixed
 
 
-def _newer(roots: Sequence[Node], since: int) -> list[Node]:
-    return walk(roots, lambda node: node.serial < since)
-
-
 def _varying(roots: Sequence[Node], params: Sequence[Node], since: int) -> set[Node]:
     """What must stay in a loop's body. The rest is the same in every iteration and is safe to run before."""
     since = min(since, *(parameter.serial for parameter in params))
     inside = set(params)
-    for node in _newer(roots, since):
-        if node.serial >= since and (node.fallible or not inside.isdisjoint(node.args)):
+    for node in newer(roots, since):
+        if node.fallible or not inside.isdisjoint(node.args):
             inside.add(node)
     return inside
 
@@ -154,7 +155,7 @@ def _is_literal(node: Node) -> bool:
     return small or node.op in (IOTA, SIZE) or filled_with(node) is not None
 
 
-def _close(
+def close(
     params: Sequence[Node], bodies: Sequence[Sequence[Node]], inside: set[Node]
 ) -> tuple[list[Graph], list[Node]]:
     """Graphs that take `params` and then the nodes from outside that any of them uses, and those nodes."""
@@ -164,7 +165,7 @@ def _close(
     # A node with several results is not a value: its `result` nodes are what is passed in.
     hoisted = {node for node in used if node.op is RESULT and node.args[0] not in inside} & inside
     if hoisted:
-        return _close(params, bodies, inside - hoisted)
+        return close(params, bodies, inside - hoisted)
     captured = [node for node in used if node not in inside and not _is_literal(node)]
     inner = {node: param(node.type, bounds=node.bounds) for node in captured}
     return [Graph((*params, *inner.values()), tuple(substitute(body, inner))) for body in bodies], captured

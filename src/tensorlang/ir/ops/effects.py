@@ -45,7 +45,7 @@ def _mix(z: Node) -> Node:
 
 
 def _expand_random_bits(stream: Node, shape: Shape) -> Node:
-    counters = reshape(iota(product(stream.shape + shape), uint64), stream.shape + shape)
+    counters = reshape(iota(product(shape), uint64), shape)
     keys = reshape(_mix(stream), stream.shape + (1,) * len(shape))
     return _mix(e.add(keys, e.mul(e.add(counters, 1), _GOLDEN_GAMMA)))
 
@@ -53,6 +53,7 @@ def _expand_random_bits(stream: Node, shape: Shape) -> Node:
 RANDOM_BITS = Op(
     "random_bits", lambda stream, shape: TensorType(uint64, stream.shape + shape), expand=_expand_random_bits
 )
+RANDOM_BITS.batch = lambda _, streams, shape: RANDOM_BITS(streams, shape=shape)
 
 
 def random_bits(stream: Node, shape: Sequence[Size]) -> tuple[Node, Node]:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorlang.ir.node import CONSTANT, SMALL_CONSTANT, Bounds, Node, Op, constant
-from tensorlang.ir.ops.views import BROADCAST, broadcast, broadcast_shapes, filled_with, same_bounds
+from tensorlang.ir.ops.views import BROADCAST, broadcast, broadcast_shapes, filled_with, same_bounds, zeros
+from tensorlang.ir.rules import Linear, Partials
 from tensorlang.ir.types import Array, DType, TensorType, boolean
 
 Operand: TypeAlias = Node | int | float
@@ -38,6 +39,7 @@ class Elementwise(Op):
         bounds: Callable[..., Bounds | None] | None = None,
     ) -> None:
         super().__init__(name, self._infer, evaluate, simplify, bounds, elementwise=True)
+        self.batch = lambda _, *args, **attrs: self(*args, **attrs)  # broadcasting repeats what has no lanes
         self.kinds = kinds
         self.gives = gives
         self.commutes = commutes
@@ -95,7 +97,7 @@ def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _sigmoid(x: Array) -> Array:
     small = np.exp(-abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
 
 
 def _convert(x: Array, dtype: DType) -> Array:
@@ -196,3 +198,85 @@ def bitcast(x: Node, dtype: DType) -> Node:
     """The same bits, as another type of the same width."""
     assert dtype.bytes == x.dtype.bytes
     return BITCAST(x, dtype=dtype)
+
+
+def times(g: Node, factor: Node) -> Node:
+    """The chain rule's product, as a plain one where the two cannot differ."""
+    gradient, known = filled_with(g), filled_with(factor)
+    if gradient == 0:
+        return zeros(TensorType(g.dtype, broadcast_shapes(g.shape, factor.shape)))
+    return (
+        mul(g, factor) if gradient is not None or (known is not None and math.isfinite(known)) else chain_mul(g, factor)
+    )
+
+
+def over(g: Node, divisor: Node) -> Node:
+    """The chain rule's quotient, with as few divisions as the operands' repetitions allow."""
+    known = filled_with(divisor)
+    if filled_with(g) or (known and not math.isnan(known)):
+        return div(g, divisor)
+    if divisor.op is BROADCAST and g.op is not BROADCAST:
+        return times(g, div(1, divisor))
+    return chain_div(g, divisor)
+
+
+def _times_gradient(g: Node, gradient: Node) -> Node:
+    """The product of two gradients, where a zero in either wins. It differentiates as an ordinary product."""
+    known = filled_with(g)
+    if known is not None and math.isfinite(known):
+        return times(g, gradient)
+    return times(select(or_(not_equal(gradient, 0), less(abs_(g), math.inf)), g, 0), gradient)
+
+
+def _by_divisor(g: Node, out: Node, a: Node, b: Node) -> Node:
+    # A repeated divisor's gradient is summed first and divided afterwards, and so needs no large division.
+    return neg(chain_div(times(over(g, b), a), b) if b.op is BROADCAST else over(times(g, out), b))
+
+
+def _by_base(g: Node, out: Node, a: Node, b: Node) -> Node:
+    lower = sub(b, 1)
+    return times(g, times(b, a if filled_with(lower) == 1 else pow_(a, lower)))
+
+
+def _share(g: Node, wins: Node, a: Node, b: Node) -> Node:
+    return select(wins, g, select(equal(a, b), mul(g, 0.5), 0))
+
+
+def _squared_norm(a: Node, b: Node) -> Node:
+    return add(mul(a, a), mul(b, b))
+
+
+neg.derivative = Partials(lambda g, *_: neg(g))
+abs_.derivative = Partials(lambda g, out, x: select(less(0, x), g, select(less(x, 0), neg(g), 0)))
+sqrt.derivative = Partials(lambda g, out, x: over(mul(g, 0.5), out))
+exp.derivative = Partials(lambda g, out, x: times(g, out))
+expm1.derivative = Partials(lambda g, out, x: times(g, exp(x)))
+log.derivative = Partials(lambda g, out, x: over(g, x))
+log1p.derivative = Partials(lambda g, out, x: over(g, add(x, 1)))
+sin.derivative = Partials(lambda g, out, x: times(g, cos(x)))
+cos.derivative = Partials(lambda g, out, x: neg(times(g, sin(x))))
+tanh.derivative = Partials(lambda g, out, x: times(g, sub(1, mul(out, out))))
+sigmoid.derivative = Partials(lambda g, out, x: times(g, mul(out, sub(1, out))))
+erf.derivative = Partials(lambda g, out, x: times(g, mul(exp(neg(mul(x, x))), 2 / math.sqrt(math.pi))))
+atan2.derivative = Partials(
+    lambda g, out, y, x: over(times(g, x), _squared_norm(x, y)),
+    lambda g, out, y, x: neg(over(times(g, y), _squared_norm(x, y))),
+)
+pow_.derivative = Partials(_by_base, lambda g, out, a, b: times(g, times(out, log(a))))
+add.derivative = Partials(lambda g, *_: g, lambda g, *_: g)
+sub.derivative = Partials(lambda g, *_: g, lambda g, *_: neg(g))
+mul.derivative = Partials(lambda g, out, a, b: times(g, b), lambda g, out, a, b: times(g, a))
+div.derivative = Partials(lambda g, out, a, b: over(g, b), _by_divisor)
+mod.derivative = Partials(lambda g, *_: g, lambda g, out, a, b: neg(times(g, floor_div(a, b))))
+maximum.derivative = Partials(
+    lambda g, out, a, b: _share(g, less(b, a), a, b), lambda g, out, a, b: _share(g, less(a, b), a, b)
+)
+minimum.derivative = Partials(
+    lambda g, out, a, b: _share(g, less(a, b), a, b), lambda g, out, a, b: _share(g, less(b, a), a, b)
+)
+select.derivative = Partials(None, lambda g, out, c, *_: select(c, g, 0), lambda g, out, c, *_: select(c, 0, g))
+chain_mul.derivative = Partials(lambda g, out, a, b: times(g, b), lambda g, out, a, b: _times_gradient(g, a))
+chain_div.derivative = Partials(
+    lambda g, out, a, b: over(g, b), lambda g, out, a, b: neg(over(_times_gradient(g, out), b))
+)
+CONVERT.derivative = Linear(lambda g, _, x, dtype: convert(g, x.dtype))

@@ -11,7 +11,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorlang.ir.node import Node, Op
-from tensorlang.ir.ops.views import broadcast, broadcast_shapes, same_bounds
+from tensorlang.ir.ops import elementwise as e
+from tensorlang.ir.ops.views import (
+    Mapped,
+    broadcast,
+    broadcast_shapes,
+    iota,
+    move_axis,
+    reshape,
+    same_bounds,
+    spread_lanes,
+    with_lanes,
+    zeros,
+)
+from tensorlang.ir.rules import Linear
+from tensorlang.ir.sizes import product
 from tensorlang.ir.types import Array, TensorType
 
 
@@ -41,12 +55,52 @@ def _evaluate_scatter(x: Array, updates: Array, *positions: Array, add: bool) ->
     return result
 
 
-GATHER = Op("gather", _infer_gather, _evaluate_gather, bounds=same_bounds)
+def _transpose_scatter(g: Node, index: int, x: Node, updates: Node, *positions: Node, add: bool) -> Node:
+    if index == 0:
+        return g if add else scatter(g, zeros(updates.type), positions)
+    shape = positions[0].shape
+    if add or product(shape) == 1:
+        return gather(g, positions)
+    # Of the updates at one position, only the last is in the result.
+    numbers = reshape(iota(product(shape)), shape)
+    last = scatter(zeros(TensorType(numbers.dtype, x.shape[: len(positions)])), numbers, positions)
+    kept = reshape(e.equal(gather(last, positions), numbers), shape + (1,) * (x.rank - len(positions)))
+    return e.select(kept, gather(g, positions), 0)
+
+
+def _by_lane(positions: Sequence[Node]) -> list[Node]:
+    """Positions with lanes, after one that picks each lane's own part."""
+    lanes, *shape = positions[0].shape
+    return [spread_lanes(iota(lanes), tuple(shape)), *positions]
+
+
+def _batch_gather(mapped: Mapped, x: Node, *positions: Node) -> Node:
+    if not any(mapped[1:]):
+        return move_axis(gather(move_axis(x, 0, len(positions)), positions), positions[0].rank, 0)
+    in_lanes = with_lanes(mapped[1:], positions)
+    return gather(x, _by_lane(in_lanes) if mapped[0] else in_lanes)
+
+
+def _batch_scatter(mapped: Mapped, *operands: Node, add: bool) -> Node:
+    x, updates, *positions = with_lanes(mapped, operands)
+    return scatter(x, updates, _by_lane(positions), add)
+
+
+GATHER = Op(
+    "gather",
+    _infer_gather,
+    _evaluate_gather,
+    bounds=same_bounds,
+    derivative=Linear(lambda g, _, x, *positions: scatter(zeros(x.type), g, positions, add=True)),
+    batch=_batch_gather,
+)
 SCATTER = Op(
     "scatter",
     _infer_scatter,
     _evaluate_scatter,
     lambda x, updates, *positions, add: x if 0 in x.shape + updates.shape else None,
+    derivative=Linear(_transpose_scatter),
+    batch=_batch_scatter,
 )
 
 

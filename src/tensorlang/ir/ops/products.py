@@ -8,7 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorlang.ir.node import Node, Op, refuse
-from tensorlang.ir.ops.views import full
+from tensorlang.ir.ops.views import Mapped, full
+from tensorlang.ir.rules import Bilinear
 from tensorlang.ir.sizes import Size, show_shape
 from tensorlang.ir.types import Array, TensorType
 
@@ -66,7 +67,20 @@ def _simplify_dot(a: Node, b: Node, labels: tuple[Labels, Labels, Labels], guard
     return full(_infer_dot(a, b, labels, guards), 0) if 0 in a.shape + b.shape else None
 
 
-DOT = Op("dot", _infer_dot, _evaluate_dot, _simplify_dot)
+def _transpose_dot(
+    g: Node, index: int, a: Node, b: Node, labels: tuple[Labels, Labels, Labels], guards: Guards
+) -> Node:
+    left, right, result = labels
+    if index == 0:
+        return dot(g, b, (result, right, left), (True, guards[1]))
+    return dot(a, g, (left, result, right), (guards[0], True))
+
+
+def _batch_dot(mapped: Mapped, a: Node, b: Node, labels: tuple[Labels, Labels, Labels], guards: Guards) -> Node:
+    return dot(a, b, [(-1, *axes) if lanes else axes for lanes, axes in zip((*mapped, True), labels)], guards)
+
+
+DOT = Op("dot", _infer_dot, _evaluate_dot, _simplify_dot, derivative=Bilinear(_transpose_dot), batch=_batch_dot)
 
 
 def dot(a: Node, b: Node, labels: Sequence[Sequence[int]], guards: Guards = UNGUARDED) -> Node:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tensorlang.ir.node import CONSTANT, Bounds, Node, Op, constant, refuse
+from tensorlang.ir.rules import Linear
 from tensorlang.ir.sizes import Shape, Size, known, product, show_shape
 from tensorlang.ir.types import Array, DType, TensorType, int32
+
+Mapped: TypeAlias = Sequence[bool]
+"""For each operand of a batching rule, whether it has lanes on axis 0. At least one has."""
 
 
 def same_bounds(x: Node, *_: Node, **__: object) -> Bounds | None:
@@ -74,6 +78,26 @@ def full(type: TensorType, value: Any) -> Node:
     return broadcast(constant(value, type.dtype), type.shape)
 
 
+def zeros(type: TensorType) -> Node:
+    return full(type, 0)
+
+
+def with_lanes(mapped: Mapped, operands: Sequence[Node]) -> list[Node]:
+    """The operands, with those that have no lanes repeated for each."""
+    lanes = operands[mapped.index(True)].shape[0]
+    return [x if has_lanes else broadcast(x, (lanes, *x.shape)) for has_lanes, x in zip(mapped, operands)]
+
+
+def spread_lanes(x: Node, shape: Shape) -> Node:
+    """Broadcast each lane of `x` to `shape`."""
+    lanes, *rest = x.shape
+    return broadcast(reshape(x, (lanes, *(1,) * (len(shape) - len(rest)), *rest)), (lanes, *shape))
+
+
+# The derivatives of a broadcast and of a pad are sums, and so stand with the reductions.
+BROADCAST.batch = lambda _, x, shape: spread_lanes(x, shape)
+
+
 def filler(x: Node) -> Node | None:
     """The scalar that `x` repeats, if it is just that."""
     x = x.args[0] if x.op is BROADCAST else x
@@ -104,6 +128,8 @@ def _simplify_reshape(x: Node, shape: Shape) -> Node | None:
 
 
 RESHAPE = Op("reshape", _infer_reshape, lambda x, shape: x.reshape(shape), _simplify_reshape, same_bounds)
+RESHAPE.derivative = Linear(lambda g, _, x, shape: reshape(g, x.shape))
+RESHAPE.batch = lambda _, x, shape: reshape(x, (x.shape[0], *shape))
 
 
 def reshape(x: Node, shape: Sequence[Size]) -> Node:
@@ -125,6 +151,8 @@ def _simplify_transpose(x: Node, order: tuple[int, ...]) -> Node | None:
 
 
 TRANSPOSE = Op("transpose", _infer_transpose, lambda x, order: x.transpose(order), _simplify_transpose, same_bounds)
+TRANSPOSE.derivative = Linear(lambda g, _, x, order: transpose(g, [order.index(axis) for axis in range(x.rank)]))
+TRANSPOSE.batch = lambda _, x, order: transpose(x, (0, *(axis + 1 for axis in order)))
 
 
 def transpose(x: Node, order: Sequence[int]) -> Node:
@@ -144,6 +172,8 @@ REVERSE = Op(
     lambda x, axes: np.flip(x, axes),
     lambda x, axes: _refill(x, x.shape) if axes else x,
     same_bounds,
+    derivative=Linear(lambda g, _, x, axes: reverse(g, axes)),
+    batch=lambda _, x, axes: reverse(x, [axis + 1 for axis in axes]),
 )
 
 
@@ -161,6 +191,8 @@ SLICE = Op(
     _evaluate_slice,
     lambda x, starts, shape, steps: x if shape == x.shape else _refill(x, shape),
     same_bounds,
+    derivative=Linear(lambda g, _, x, starts, shape, steps: pad(g, constant(0, g.dtype), starts, x.shape, steps)),
+    batch=lambda _, x, starts, shape, steps: slice_(x, (0, *starts), (x.shape[0], *shape), (1, *steps)),
 )
 
 
@@ -181,11 +213,23 @@ def _evaluate_pad(x: Array, fill: Array, starts: Shape, shape: Shape, steps: tup
     return result
 
 
+def _batch_pad(mapped: Mapped, x: Node, fill: Node, starts: Shape, shape: Shape, steps: tuple[int, ...]) -> Node:
+    from tensorlang.ir.ops.elementwise import select  # which is built on this module
+
+    x = with_lanes(mapped, (x, fill))[0]
+    padded = pad(x, constant(0, x.dtype) if mapped[1] else fill, (0, *starts), (x.shape[0], *shape), (1, *steps))
+    if not mapped[1]:
+        return padded
+    inside = pad(broadcast(constant(True), x.shape[1:]), constant(False), starts, shape, steps)
+    return select(inside, padded, spread_lanes(fill, shape))
+
+
 PAD = Op(
     "pad",
     lambda x, fill, starts, shape, steps: TensorType(x.dtype, shape),
     _evaluate_pad,
     lambda x, fill, starts, shape, steps: x if shape == x.shape else None,
+    batch=_batch_pad,
 )
 
 
@@ -204,11 +248,17 @@ def _infer_concat(*parts: Node, axis: int) -> TensorType:
     return TensorType(first.dtype, (*before, sum(part.shape[axis] for part in parts), *after))
 
 
+def _transpose_concat(g: Node, index: int, *parts: Node, axis: int) -> Node:
+    return slice_axis(g, axis, sum(part.shape[axis] for part in parts[:index]), parts[index].shape[axis])
+
+
 CONCAT = Op(
     "concat",
     _infer_concat,
     lambda *parts, axis: np.concatenate(parts, axis),
     lambda *parts, axis: parts[0] if len(parts) == 1 else None,
+    derivative=Linear(_transpose_concat),
+    batch=lambda mapped, *parts, axis: concat(with_lanes(mapped, parts), axis + 1),
 )
 
 

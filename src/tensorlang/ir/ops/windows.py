@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorlang.ir.node import Node, Op, refuse
+from tensorlang.ir.node import Node, Op, mark, refuse
+from tensorlang.ir.ops.control import counter_for, loop
+from tensorlang.ir.ops.indexing import gather
 from tensorlang.ir.ops.products import UNGUARDED, Guards, guarded
-from tensorlang.ir.ops.views import full
+from tensorlang.ir.ops.views import Mapped, full, reshape, size_value
+from tensorlang.ir.rules import Bilinear, Linear
 from tensorlang.ir.sizes import known, show_shape
 from tensorlang.ir.types import Array, TensorType
 
@@ -52,15 +56,26 @@ def _evaluate_overlap_add(x: Array, window: Window) -> Array:
     return total[(slice(None), *(slice(low, low + n) for n, (low, _) in zip(window.space, window.padding)))]
 
 
+def _in_one_batch(x: Node, apply: Callable[[Node], Node]) -> Node:
+    """`apply` to every lane of `x`, by joining the lanes to the batch axis."""
+    lanes, batch, *rest = x.shape
+    result = apply(reshape(x, (lanes * batch, *rest)))
+    return reshape(result, (lanes, batch, *result.shape[1:]))
+
+
 WINDOWS = Op(
     "windows",
     lambda x, window: TensorType(x.dtype, (x.shape[0], *window.places, *window.taps, x.shape[-1])),
     _evaluate_windows,
+    derivative=Linear(lambda g, _, x, window: overlap_add(g, window)),
+    batch=lambda _, x, window: _in_one_batch(x, lambda joined: windows(joined, window)),
 )
 OVERLAP_ADD = Op(
     "overlap_add",
     lambda x, window: TensorType(x.dtype, (x.shape[0], *window.space, x.shape[-1])),
     _evaluate_overlap_add,
+    derivative=Linear(lambda g, _, x, window: windows(g, window)),
+    batch=lambda _, x, window: _in_one_batch(x, lambda joined: overlap_add(joined, window)),
 )
 
 
@@ -106,9 +121,8 @@ def _evaluate_conv(a: Array, b: Array, solve: str, window: Window, groups: int, 
         return y.reshape(-1, groups, y.shape[-1] // groups)
 
     def bilinear(p: Array, q: Array) -> Array:
-        result: Array
         if solve == "output":
-            result = np.einsum("ptgc,tcgd->pgd", patches(p), kernel(q), optimize=True)
+            result: Array = np.einsum("ptgc,tcgd->pgd", patches(p), kernel(q), optimize=True)
             return result.reshape(len(p), *window.places, -1)
         if solve == "kernel":
             result = np.einsum("ptgc,pgd->tcgd", patches(p), rows(q), optimize=True)
@@ -124,7 +138,34 @@ def _simplify_conv(a: Node, b: Node, solve: str, window: Window, groups: int, gu
     return full(result, 0) if 0 in a.shape + b.shape + result.shape else None
 
 
-CONV = Op("conv", _infer_conv, _evaluate_conv, _simplify_conv)
+_ROLES = ("input", "kernel", "output")
+
+
+def _transpose_conv(
+    g: Node, index: int, a: Node, b: Node, solve: str, window: Window, groups: int, guards: Guards
+) -> Node:
+    roles = [role for role in _ROLES if role != solve]
+    given = dict(zip(roles, zip((a, b), guards))) | {solve: (g, True)}
+    (p, guard_p), (q, guard_q) = (given[role] for role in _ROLES if role != roles[index])
+    return conv(p, q, window, groups, roles[index], (guard_p, guard_q))
+
+
+def _batch_conv(mapped: Mapped, a: Node, b: Node, solve: str, window: Window, groups: int, guards: Guards) -> Node:
+    def apply(p: Node, q: Node) -> Node:
+        return conv(p, q, window, groups, solve, guards)
+
+    if solve == "output" and not mapped[1]:
+        return _in_one_batch(a, lambda joined: apply(joined, b))
+    if solve == "input" and not mapped[0]:
+        return _in_one_batch(b, lambda joined: apply(a, joined))
+    # Each lane has a kernel of its own.
+    count, since = size_value((a if mapped[0] else b).shape[0]), mark()
+    lane = counter_for(count)
+    p, q = (gather(x, [lane]) if has_lanes else x for has_lanes, x in zip(mapped, (a, b)))
+    return loop(count, lane, [], [apply(p, q)], since)[1][0]
+
+
+CONV = Op("conv", _infer_conv, _evaluate_conv, _simplify_conv, derivative=Bilinear(_transpose_conv), batch=_batch_conv)
 
 
 def conv(a: Node, b: Node, window: Window, groups: int = 1, solve: str = "output", guards: Guards = UNGUARDED) -> Node:
