@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tensorlang.api.tensor_exchange import BufferBase, from_dlpack, to_dlpack
-from tensorlang.ir.types import DTYPES, Array, type_of
+from tensorlang.ir.types import DTYPES, Array, float32, int32, type_of
 
 __all__ = [
     "BFloat16", "Bool", "Float16", "Float32", "Float64", "Floating", "Int8", "Int16", "Int32", "Int64", "Integral",
@@ -200,9 +200,8 @@ class Float32(Floating): __slots__ = ()  # noqa: E701
 class Float64(Floating): __slots__ = ()  # noqa: E701
 # fmt: on
 
-_BY_NAME: dict[str, type[Tensor]] = {
-    kind.__name__.lower(): kind for kind in (Bool, *Integral.__subclasses__(), *Floating.__subclasses__())
-}
+_KINDS: list[type[Tensor]] = [Bool, *Integral.__subclasses__(), *Floating.__subclasses__()]
+_BY_NAME = {kind.__name__.lower(): kind for kind in _KINDS}
 
 
 class _Classes(dict[np.dtype[Any], type[Tensor]]):
@@ -233,14 +232,9 @@ def _unwrapped(value: Any) -> Any:
 
 def _from_python(data: object, kind: type[Tensor]) -> Array:
     array = np.asarray(data)
-    natural = _classes[array.dtype]
-    name = kind.__name__.lower()
-    if name not in DTYPES:
-        name = "float32" if kind is Floating else {Int64: "int32", Float64: "float32"}.get(natural, array.dtype.name)
-    if (
-        array.size
-        and not DTYPES[name].is_float
-        and (issubclass(natural, Floating) or name == "bool" != array.dtype.name)
-    ):
+    found = DTYPES[_classes[array.dtype].__name__.lower()]
+    usual = float32 if found.is_float else int32 if found.is_integer else found
+    wanted = DTYPES.get(kind.__name__.lower()) or (float32 if kind is Floating else usual)
+    if array.size and not wanted.is_float and found is not wanted and (found.is_float or wanted.kind == "bool"):
         raise TypeError(f"{kind.__name__} cannot hold these values without changing them")
-    return np.array(array.tolist(), DTYPES[name].numpy).reshape(array.shape)  # from a list, NumPy refuses overflow
+    return np.array(array.tolist(), wanted.numpy).reshape(array.shape)  # from a list, NumPy refuses overflow

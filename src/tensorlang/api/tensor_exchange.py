@@ -45,7 +45,10 @@ def _forwarding_base() -> type:
 
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
-    BufferBase = object
+
+    class BufferBase:
+        __slots__ = ()
+
 else:
     BufferBase = _forwarding_base()
 

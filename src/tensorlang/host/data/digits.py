@@ -43,7 +43,7 @@ def mnist(folder: str) -> dict[str, Array]:
     place = as_path(folder)
     if place.exists() and not place.is_dir():
         raise CompileError(f"{folder} is a file", hint="give the folder that holds the four files of MNIST")
-    digits = {}
+    digits: dict[str, Array] = {}
     for part in ("train", "test"):
         images = _idx(_find(place, *FILES[f"{part}Images"]), rank=3)
         labels = _idx(_find(place, *FILES[f"{part}Labels"]), rank=1)

@@ -16,6 +16,8 @@ from tensorlang.diagnostics import CompileError
 
 _SEPARATORS = ("\t", ";", ",", "|")
 _SAMPLED_ROWS = 200
+_LOOKALIKES = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x200B: None, 0xFEFF: None}
+"""Full-width forms of ASCII, and spaces of no width."""
 _NUMERIC = re.compile(r"[-+\u2212($€£]*\s*[.,]?\d[\d\s.,'\u2019]*(e[-+]?\d+)?\s*[%)€]?|[-+]?(inf|nan)|true|false", re.I)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?|average:?|mean:?", re.I)
 
@@ -40,7 +42,7 @@ def fault(path: str, line: int, message: str, hint: str | None = None) -> Compil
 
 def tidy(cell: str) -> str:
     """Text without the differences that a spreadsheet does not show."""
-    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip().strip("\u200b\ufeff")
+    return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).translate(_LOOKALIKES)).strip()
 
 
 def find_grid(path: str, text: str, separator: str | None, header: bool | None, skip: int) -> Grid:
@@ -108,8 +110,9 @@ def _without_titles(rows: list[Row]) -> list[Row]:
     for position in range(start, len(rows)):
         cells = _filled(rows[position])
         if len(cells) > 1:
-            # Above numbers, the last lone cell may be all that there is of a header.
-            return rows[start:] if any(map(_NUMERIC.fullmatch, cells)) else rows[position:]
+            # A lone cell straight above numbers may be all that there is of a header.
+            touching = position > start and rows[position - 1].line == rows[position].line - 1
+            return rows[position - (touching and any(map(_NUMERIC.fullmatch, cells))) :]
         if _NUMERIC.fullmatch(cells[0]):
             break
     return rows[start:]
@@ -121,11 +124,22 @@ def _is_header(path: str, rows: list[Row]) -> bool:
     if not any(first):
         return True
     below = rows[1 : 1 + _SAMPLED_ROWS]
+    hint = "say which with header: true or header: false"
+    if _counts_up(rows[0]) and below and not _counts_up(below[0]):
+        raise fault(path, rows[0].line, "this row counts up, so it may be a header or data", hint)
     for i, cell in enumerate(rows[0].cells):
         if not first[i] and any(i < len(row.cells) and _NUMERIC.fullmatch(row.cells[i]) for row in below):
             message = f'this row has both numbers and "{cell}", so it may be a header or data'
-            raise fault(path, rows[0].line, message, "say which with header: true or header: false")
+            raise fault(path, rows[0].line, message, hint)
     return False
+
+
+def _counts_up(row: Row) -> bool:
+    """Like the column numbers that pandas writes for a header, or a run of years."""
+    cells = _filled(row)
+    if not re.fullmatch(r"0|(19|20)\d\d", cells[0]):
+        return False
+    return len(cells) > 1 and cells == [str(int(cells[0]) + i) for i in range(len(cells))]
 
 
 def _check_rows(path: str, head: Row, body: list[Row], separator: str) -> None:

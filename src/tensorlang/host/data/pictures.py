@@ -51,7 +51,7 @@ def image(path: str, channels: int = 3, size: Sequence[int] | None = None) -> Ar
 
 
 def images(folder: str, channels: int = 3, size: Sequence[int] | None = None) -> dict[str, Array]:
-    """Every picture in a folder, as a bundle of `images` (`uint8<n, height, width, channels>`) and `labels` (`int32<n>`).
+    """The pictures in a folder, as a bundle: `images` (`uint8<n, height, width, channels>`) and `labels` (`int32<n>`).
 
     Each subfolder is a class, numbered from 0 in order of name (`2` before `10`); a folder without subfolders is
     one class. Pictures of different sizes need `size`. Hidden files and notes such as `.txt` are passed over.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from tensorlang.diagnostics import CompileError
 from tensorlang.host.data.arguments import require
-from tensorlang.host.data.grid import Grid, fault, find_grid, tidy
+from tensorlang.host.data.grid import Grid, Row, fault, find_grid, tidy
 from tensorlang.host.files import read_text
 from tensorlang.ir.types import Array, DType, float32
 
@@ -132,47 +133,59 @@ def _decimal_mark(grid: Grid, positions: list[int]) -> str:
 
 
 def _numbers(grid: Grid, position: int, decimal: str, dtype: DType, missing: float | None) -> Array:
-    name, values = grid.names[position], []
-    least, greatest = dtype.limits
-    for line, cells in grid.rows:
-        cell = cells[position]
-        plain = _plain(cell, decimal)
-        if plain is None and cell.lower() in _MISSING:
-            if missing is None:
-                hint = "give such cells a value, as in missing: nan or missing: 0"
-                raise fault(grid.path, line, f'the column "{name}" has no value' + (cell and f' ("{cell}")'), hint)
-            plain = str(missing + 0)
-        if plain is None:
-            raise fault(
-                grid.path, line, f'"{cell}" in the column "{name}" is not a number', _advice(cell, name, decimal)
-            )
-        if dtype.is_float:
-            values.append(float(plain))
-        elif (exact := Decimal(plain)).is_finite() and least <= exact <= greatest and exact == int(exact):
-            values.append(int(exact))
-        else:
-            raise fault(grid.path, line, f'{cell or plain} in the column "{name}" does not fit {dtype}')
+    values: Sequence[float] | None = None
+    if dtype.is_float and decimal == ".":
+        with suppress(ValueError):  # most columns hold only what Python reads as it stands
+            values = [float(row.cells[position]) for row in grid.rows]
+    values = values or [_number(grid, row, position, decimal, dtype, missing) for row in grid.rows]
     with np.errstate(over="ignore"):
         vector = np.array(values, dtype.numpy)
-    for line, cells in (grid.rows[i] for i in np.flatnonzero(np.isinf(vector))):
-        if any(character.isdigit() for character in cells[position]):
-            raise fault(grid.path, line, f'{cells[position]} in the column "{name}" does not fit {dtype}')
+    for row in (grid.rows[i] for i in np.flatnonzero(np.isinf(vector))):
+        if any(character.isdigit() for character in row.cells[position]):
+            raise _bad_cell(grid, row, position, f"does not fit {dtype}")
     return vector
 
 
-def _advice(cell: str, name: str, decimal: str) -> str:
+def _number(grid: Grid, row: Row, position: int, decimal: str, dtype: DType, missing: float | None) -> float:
+    cell = row.cells[position]
+    plain = _plain(cell, decimal)
+    if plain is None and cell.lower() in _MISSING:
+        if missing is None:
+            raise _bad_cell(grid, row, position, "has no value", "give such cells one, as in missing: nan")
+        plain = str(missing + 0)
+    if plain is None:
+        raise _bad_cell(grid, row, position, "is not a number", _advice(grid, cell, position, decimal))
+    if dtype.is_float:
+        return float(plain)
+    exact, (least, greatest) = Decimal(plain), dtype.limits
+    if not (exact.is_finite() and least <= exact <= greatest and exact == int(exact)):
+        raise _bad_cell(grid, row, position, f"does not fit {dtype}")
+    return int(exact)
+
+
+def _bad_cell(grid: Grid, row: Row, position: int, problem: str, hint: str | None = None) -> CompileError:
+    cell = f'"{row.cells[position][:60]}"' if row.cells[position] else "the cell"
+    return fault(grid.path, row.line, f'{cell} in the column "{grid.names[position]}" {problem}', hint)
+
+
+def _advice(grid: Grid, cell: str, position: int, decimal: str) -> str:
     if _plain(cell, "," if decimal == "." else ".") is not None:
         return f'the decimal mark of this file is "{decimal}"'
+    if any(_plain(row.cells[position], decimal) for row in grid.rows):
+        return "other cells of this column are numbers, so correct this one"
+    name = grid.names[position]
     return f'choose the columns to read with columns: {{...}}, or number its words with classes: {{"{name}"}}'
 
 
 def _classes(grid: Grid, position: int) -> Array:
     spellings: dict[str, str] = {}
-    for line, cells in grid.rows:
-        word = cells[position]
+    keys = []
+    for row in grid.rows:
+        word = " ".join(row.cells[position].split())
         if not word:
-            raise fault(grid.path, line, f'the column "{grid.names[position]}" has no value')
-        if (earlier := spellings.setdefault(word.casefold(), word)) != word:
-            raise fault(grid.path, line, f'"{word}" and "{earlier}" differ only in case', "spell each class one way")
-    numbers = {spellings[folded]: number for number, folded in enumerate(sorted(spellings))}
-    return np.array([numbers[cells[position]] for _, cells in grid.rows], np.int32)
+            raise _bad_cell(grid, row, position, "has no value")
+        keys.append(word.casefold().rstrip("."))
+        if (earlier := spellings.setdefault(keys[-1], word)) != word:
+            raise _bad_cell(grid, row, position, f'is almost the same as "{earlier}"', "spell each class one way")
+    numbers = {key: number for number, key in enumerate(sorted(spellings))}
+    return np.array([numbers[key] for key in keys], np.int32)

@@ -6,6 +6,7 @@ import unicodedata
 
 import numpy as np
 
+from tensorlang.diagnostics import CompileError
 from tensorlang.host.files import read_text, reading
 from tensorlang.ir.types import Array
 
@@ -23,6 +24,8 @@ def text(path: str, encoding: str = "utf-8") -> Array:
     (NFC), so a text gives the same tensor whichever system saved it.
     """
     content = unicodedata.normalize("NFC", read_text(path, str(encoding)))
+    if not content:
+        raise CompileError(f"{path} is empty")
     return np.frombuffer(content.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int32, copy=False)
 
 
