@@ -159,7 +159,7 @@ def close(
     params: Sequence[Node], bodies: Sequence[Sequence[Node]], inside: set[Node]
 ) -> tuple[list[Graph], list[Node]]:
     """Graphs that take `params` and then the nodes from outside that any of them uses, and those nodes."""
-    inside = {node for node in inside if node.op is not PARAM} | set(params)
+    inside = {node for node in inside if node.op not in (PARAM, CONSTANT)} | set(params)
     roots = [root for body in bodies for root in body]
     used = walk(roots, lambda node: node not in inside)
     # A node with several results is not a value: its `result` nodes are what is passed in.

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorlang.ir.node import CONSTANT, SMALL_CONSTANT, Bounds, Node, Op, constant
-from tensorlang.ir.ops.views import BROADCAST, broadcast, broadcast_shapes, filled_with, same_bounds, zeros
+from tensorlang.ir.ops.views import BROADCAST, broadcast, broadcast_shapes, filled_with, is_finite, same_bounds, zeros
 from tensorlang.ir.rules import Linear, Partials
 from tensorlang.ir.types import Array, DType, TensorType, boolean
 
@@ -202,12 +202,10 @@ def bitcast(x: Node, dtype: DType) -> Node:
 
 def times(g: Node, factor: Node) -> Node:
     """The chain rule's product, as a plain one where the two cannot differ."""
-    gradient, known = filled_with(g), filled_with(factor)
+    gradient = filled_with(g)
     if gradient == 0:
         return zeros(TensorType(g.dtype, broadcast_shapes(g.shape, factor.shape)))
-    return (
-        mul(g, factor) if gradient is not None or (known is not None and math.isfinite(known)) else chain_mul(g, factor)
-    )
+    return mul(g, factor) if gradient is not None or is_finite(factor) else chain_mul(g, factor)
 
 
 def over(g: Node, divisor: Node) -> Node:
@@ -215,15 +213,17 @@ def over(g: Node, divisor: Node) -> Node:
     known = filled_with(divisor)
     if filled_with(g) or (known and not math.isnan(known)):
         return div(g, divisor)
-    if divisor.op is BROADCAST and g.op is not BROADCAST:
-        return times(g, div(1, divisor))
+    # Half precision has too little range for a reciprocal.
+    if divisor.op is BROADCAST and g.dtype is g.dtype.wide:
+        least = divisor.args[0].shape
+        if broadcast_shapes((g.args[0] if g.op is BROADCAST else g).shape, least) != least:
+            return times(g, div(1, divisor))
     return chain_div(g, divisor)
 
 
 def _times_gradient(g: Node, gradient: Node) -> Node:
     """The product of two gradients, where a zero in either wins. It differentiates as an ordinary product."""
-    known = filled_with(g)
-    if known is not None and math.isfinite(known):
+    if is_finite(g):
         return times(g, gradient)
     return times(select(or_(not_equal(gradient, 0), less(abs_(g), math.inf)), g, 0), gradient)
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorlang.ir.node import Node, Op, refuse
-from tensorlang.ir.ops.views import Mapped, full
+from tensorlang.ir.ops.views import Mapped, full, is_finite
 from tensorlang.ir.rules import Bilinear
 from tensorlang.ir.sizes import Size, show_shape
 from tensorlang.ir.types import Array, TensorType
@@ -46,6 +46,11 @@ def guarded(bilinear: Callable[[Array, Array], Array], a: Array, b: Array, guard
         infinite = occurs((a == np.inf, c > 0), (a == -np.inf, c < 0), (a > 0, c == np.inf), (a < 0, c == -np.inf))
         result = result + np.where(infinite, sign * np.inf, 0)
     return np.where(undefined, np.nan, result)
+
+
+def needed_guards(a: Node, b: Node, guards: Guards) -> Guards:
+    """A zero needs no guard against a finite constant."""
+    return guards[0] and not is_finite(b), guards[1] and not is_finite(a)
 
 
 def _infer_dot(a: Node, b: Node, labels: tuple[Labels, Labels, Labels], guards: Guards) -> TensorType:
@@ -90,4 +95,4 @@ def dot(a: Node, b: Node, labels: Sequence[Sequence[int]], guards: Guards = UNGU
     """
     numbers: dict[int, int] = {}
     normal = tuple(tuple(numbers.setdefault(label, len(numbers)) for label in axes) for axes in labels)
-    return DOT(a, b, labels=normal, guards=guards)
+    return DOT(a, b, labels=normal, guards=needed_guards(a, b, guards))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorlang.ir.node import CONSTANT, Bounds, Node, Op, constant, refuse
+from tensorlang.ir.node import CONSTANT, SMALL_CONSTANT, Bounds, Node, Op, constant, refuse
 from tensorlang.ir.rules import Linear
 from tensorlang.ir.sizes import Shape, Size, known, product, show_shape
 from tensorlang.ir.types import Array, DType, TensorType, int32
@@ -108,6 +108,12 @@ def filled_with(x: Node) -> Any:
     """The Python number that every element of `x` is known to be, or None."""
     scalar = filler(x)
     return scalar.attrs["value"].item() if scalar is not None and scalar.op is CONSTANT else None
+
+
+def is_finite(x: Node) -> bool:
+    """Whether `x` is known to hold no NaN and no infinity."""
+    x = x.args[0] if x.op is BROADCAST else x
+    return x.op is CONSTANT and x.attrs["value"].size <= SMALL_CONSTANT and bool(np.isfinite(x.attrs["value"]).all())
 
 
 def _refill(x: Node, shape: Sequence[Size]) -> Node | None:

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlang.ir.node import Node, Op, mark, refuse
 from tensorlang.ir.ops.control import counter_for, loop
 from tensorlang.ir.ops.indexing import gather
-from tensorlang.ir.ops.products import UNGUARDED, Guards, guarded
+from tensorlang.ir.ops.products import UNGUARDED, Guards, guarded, needed_guards
 from tensorlang.ir.ops.views import Mapped, full, reshape, size_value
 from tensorlang.ir.rules import Bilinear, Linear
 from tensorlang.ir.sizes import known, show_shape
@@ -170,4 +170,4 @@ CONV = Op("conv", _infer_conv, _evaluate_conv, _simplify_conv, derivative=Biline
 
 def conv(a: Node, b: Node, window: Window, groups: int = 1, solve: str = "output", guards: Guards = UNGUARDED) -> Node:
     """The "output" from (input, kernel), the "input" from (kernel, output) or the "kernel" from (input, output)."""
-    return CONV(a, b, solve=solve, window=window, groups=groups, guards=guards)
+    return CONV(a, b, solve=solve, window=window, groups=groups, guards=needed_guards(a, b, guards))
