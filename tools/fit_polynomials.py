@@ -145,6 +145,11 @@ def tables(bits: int) -> Iterator[tuple[str, str, list[mpf]]]:
     for fit in fits(bits):
         coefficients, error = solve(fit, precision)
         print(f"{fit.name} float{bits}: {len(coefficients)} terms, error {float(error):.3g} * 2^-{precision}")
+        if fit.name == "SIN":
+            # Move the peak by half an ulp: down in float32, so that it never rounds to more than 1 and needs
+            # no clamp, and up in float64, so that cos(0) is 1.
+            move = -(2**-25) if bits == 32 else 2**-54
+            coefficients[-1] = rounded(coefficients[-1] + move / (mp.pi / 2) ** (2 * len(coefficients) + 1), precision)
         yield fit.name, fit.meaning, coefficients
     yield "LN2", "ln(2) in pieces; the first times an exponent is exact", pieces(mp.ln2, [precision - 11, precision])
     yield "PI", "pi in pieces", pieces(mp.pi, [precision] * 3)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensorlang.backends.native.llvm import I8, I16, I32, Value
+from tensorlang.backends.native.llvm import I8, I16, I32, Type, Value
 from tensorlang.backends.native.maths.floats import as_bits
 from tensorlang.backends.native.maths.lanes import in_groups
 
 _CURRENT_ROUNDING = 4
 
 
-def _suffix(x: Value) -> str:
-    return f"{'ps' if x.type.bits == 32 else 'pd'}.{x.type.bits * x.type.lanes}"
+def _suffix(type: Type) -> str:
+    return f"{'ps' if type.bits == 32 else 'pd'}.{type.bits * type.lanes}"
 
 
 def _instruction(name: str, *operands: Value, immediate: int | None = None) -> Value:
@@ -25,7 +25,7 @@ def _instruction(name: str, *operands: Value, immediate: int | None = None) -> V
         every_lane = code.constant(I16 if x.type.lanes == 16 else I8, -1)
         rounding = [code.constant(I32, _CURRENT_ROUNDING)] if width == 512 else []
         arguments = [*group, *options, x.like(0), every_lane, *rounding]
-        return code.external(f"llvm.x86.avx512.mask.{name}.{_suffix(x)}", x.type, *arguments)
+        return code.external(f"llvm.x86.avx512.mask.{name}.{_suffix(x.type)}", x.type, *arguments)
 
     return in_groups(width // type.bits, call, *operands)
 
@@ -50,9 +50,16 @@ def beyond_halves(x: Value) -> Value:
     return _instruction("reduce", x, immediate=0b0001_1000)
 
 
+def extreme(name: str, a: Value, b: Value) -> Value:
+    """`max` or `min`, which is `b` if either is NaN. Unlike a `select`, LLVM does not merge it with the next one."""
+    code, type = a.code, a.type.times(512 // a.type.bits)
+    function, rounding = f"llvm.x86.avx512.{name}.{_suffix(type)}", code.constant(I32, _CURRENT_ROUNDING)
+    return in_groups(type.lanes, lambda *group: code.external(function, type, *group, rounding), a, b)
+
+
 def look_up(table: Sequence[float], key: Value) -> Value:
     """The entry that the lowest bits of the float `key` name, in a table that fills two registers."""
     code, lanes = key.code, len(table) // 2
     low, high = (code.vector(key.type.times(1), half) for half in (table[:lanes], table[lanes:]))
-    name = f"llvm.x86.avx512.vpermi2var.{_suffix(low)}"
+    name = f"llvm.x86.avx512.vpermi2var.{_suffix(low.type)}"
     return in_groups(lanes, lambda group: code.external(name, low.type, low, as_bits(group), high), key)

@@ -50,7 +50,6 @@ def reduce_huge(x: Value, cosine: Value) -> Value:
     if x.type.lanes == 1:
         return one(0)
     angles = code.slot(x)
-    # A count that LLVM cannot see keeps it from unrolling the loop.
-    with code.loop(code.emit(I64, f'call i64 asm "", "=r,0"(i64 {x.type.lanes})')) as lane:
+    with code.loop(x.type.lanes) as lane:
         angles.set(code.emit(x.type, f"insertelement {angles.get()}, {one(lane)}, {lane}"))
     return angles.get()

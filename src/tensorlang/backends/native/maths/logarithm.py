@@ -23,21 +23,27 @@ from tensorlang.backends.native.maths.floats import (
 )
 
 
+def _split_normal(x: Value) -> tuple[Value, Value]:
+    code, shift, bits = x.code, fraction_bits(x), as_bits(x)
+    above = bits - as_bits(x.like(0.75))
+    top = code.cast("trunc", code.binary("lshr", above, x.type.bits - 32), I32)
+    return code.cast("sitofp", top >> (shift + 32 - x.type.bits), x.type), as_float(bits - (above & -(1 << shift)))
+
+
 def _split(x: Value) -> tuple[Value, Value]:
     """`e`, and `m` in [3/4, 3/2). Where the logarithm is not finite, `e + m` is what it should be."""
-    code = x.code
+    code, shift = x.code, fraction_bits(x)
     if code.target.has_avx512:
-        m = avx512.mantissa(x)
-        return avx512.exponent(x) - avx512.exponent(m), m
-    shift = fraction_bits(x)
-    subnormal = x < 2.0 ** (1 - exponent_bias(x))
-    bits = as_bits(code.select(subnormal, x * 2.0**shift, x))
-    above = bits - as_bits(x.like(0.75))
-    m = as_float(bits - (above & -(1 << shift)))
-    top = code.cast("trunc", code.binary("lshr", above, x.type.bits - 32), I32)
-    e = code.cast("sitofp", top >> (shift + 32 - x.type.bits), x.type) - code.select(subnormal, x.like(shift), 0)
-    unusual = code.select(x.eq(0), -math.inf, code.select(x < 0, math.nan, x))
-    return code.select((x > 0) & (x < math.inf), e, unusual), m
+        mantissa = avx512.mantissa(x)
+        return avx512.exponent(x) - avx512.exponent(mantissa), mantissa
+    e, m = map(code.slot, _split_normal(x))
+    unusual = code.compare("uge", as_bits(x) - (1 << shift), 2 * exponent_bias(x) << shift)  # not positive and normal
+    with code.when(code.any(unusual), rarely=True):
+        raised, mantissa = _split_normal(code.select(unusual, x * 2.0**shift, x))
+        special = code.select(x.eq(0), -math.inf, code.select(x < 0, math.nan, x))
+        e.set(code.select(unusual, code.select((x > 0) & (x < 1), raised - shift, special), raised))
+        m.set(mantissa)
+    return e.get(), m.get()
 
 
 def log(x: Value) -> Value:

@@ -8,10 +8,19 @@ from functools import partial
 from typing import TypeAlias
 
 from tensorlang.backends.native.llvm import I1, Code, Value
-from tensorlang.backends.native.maths import exponential, logarithm, trigonometry
+from tensorlang.backends.native.maths import avx512, exponential, logarithm, trigonometry
 from tensorlang.backends.native.maths.conversion import bitcast, convert
 from tensorlang.backends.native.maths.division import divide_floats, divide_integers
-from tensorlang.backends.native.maths.floats import at_least, at_most, is_constant, is_nan, magnitude, to_whole
+from tensorlang.backends.native.maths.floats import (
+    as_bits,
+    as_float,
+    at_least,
+    at_most,
+    is_constant,
+    is_nan,
+    magnitude,
+    to_whole,
+)
 from tensorlang.backends.native.maths.lanes import out_of_line
 from tensorlang.backends.native.maths.storage import round_to
 from tensorlang.ir.types import DType
@@ -19,13 +28,17 @@ from tensorlang.ir.types import DType
 Rule: TypeAlias = Callable[..., Value]
 
 
-def _extreme(bound: Rule) -> Rule:
+def _extreme(name: str, bound: Rule) -> Rule:
     def rule(a: Value, b: Value) -> Value:
-        if a.code.target.is_arm:
+        code = a.code
+        if code.target.is_arm:
             return bound(a, b)
         # x86 passes on the NaN of one operand only. LLVM drops the test of the other where that is a constant.
         x, limit = (b, a) if is_constant(a) else (a, b)
-        return a.code.select(is_nan(limit), limit, bound(x, limit))
+        if code.target.has_avx512 and x.type.bits * x.type.lanes >= 512 and not is_constant(limit):
+            return code.select(code.compare("ord", limit, 0), avx512.extreme(name, limit, x), limit)  # as a mask
+        bits = as_bits(bound(x, limit))
+        return as_float(bits | code.cast("sext", is_nan(limit), bits.type))  # all ones is a NaN
 
     return rule
 
@@ -73,8 +86,8 @@ _FLOAT: dict[str, Rule] = _COMMON | {
     "div": operator.truediv,
     "floor_div": lambda a, b: divide_floats(a, b)[0],
     "mod": lambda a, b: divide_floats(a, b)[1],
-    "max": _extreme(at_least),
-    "min": _extreme(at_most),
+    "max": _extreme("max", at_least),
+    "min": _extreme("min", at_most),
     "less": operator.lt,
     "less_equal": operator.le,
     "chain_mul": lambda g, x: g.code.select(g.ne(0), g * x, 0),
