@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from ir_helpers import cond, grad, listed, loop, run, summed, vmap, while_loop
+from ir_helpers import cond, grad, listed, loop, program_of, run, summed, vmap, while_loop
 from primitive_cases import CASES, inputs_of
 
 from tensorlang import transforms
@@ -14,7 +14,8 @@ from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.checks import nonzero, position
 from tensorlang.ir.ops.effects import host_call, random_bits, start
 from tensorlang.ir.ops.indexing import gather
-from tensorlang.ir.types import int32
+from tensorlang.ir.sizes import named_size
+from tensorlang.ir.types import int32, type_of
 
 LANES = 3
 
@@ -61,6 +62,12 @@ def test_two_levels(name):
     mapped = [True] * (len(CASES[name]) - 1)
     inner = stacked(lanes_of(name, mapped), mapped)
     assert_like_a_loop(vmap(CASES[name][0]), [inner, [x[::-1] for x in inner]], mapped)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_named_number_of_lanes(name):
+    types = [TensorType(type_of(x).dtype, (named_size("n"), *x.shape)) for x in inputs_of(name)]
+    assert [x.type for x in program_of(vmap(grad(total_of(CASES[name][0]))), *types).outputs] == types
 
 
 def test_lanes_that_skip_a_branch_raise_nothing():

@@ -145,6 +145,13 @@ def test_a_run_time_count(count):
     assert found == pytest.approx((max(count, 0) + 1) * 1.1 ** max(count, 0))
 
 
+def test_an_inner_derivative_does_not_confuse_its_input_with_a_captured_one():
+    def function(x):
+        return e.mul(x, grad(lambda y: e.mul(e.add(x, y), y))(x)[0])  # x * 3x
+
+    assert run(grad(function), 2.0) == 12
+
+
 def test_the_third_derivative_of_a_while():
     def cube(x):
         return while_loop(lambda y: e.less(y, 7), lambda y: e.mul(y, x), x)[0]

@@ -20,7 +20,7 @@ from ir_helpers import (
 from primitive_cases import MATMUL
 
 from tensorlang.diagnostics import CompileError
-from tensorlang.ir import TensorType, constant
+from tensorlang.ir import TensorType, constant, param
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.checks import position
 from tensorlang.ir.ops.effects import host_call, start
@@ -29,6 +29,7 @@ from tensorlang.ir.ops.products import dot
 from tensorlang.ir.ops.reductions import reduce
 from tensorlang.ir.ops.views import reshape, slice_axis, zeros
 from tensorlang.ir.types import float32, int32
+from tensorlang.transforms import custom_grad
 
 T, B, H, N = 7, 2, 5, 11
 
@@ -129,6 +130,23 @@ def test_a_custom_gradient_replaces_the_true_one_under_every_transformation():
     assert run(lambda x: jvp(doubled, [x], [constant(3.0)])[1], 1.0) == 6
     assert run(grad(lambda x: summed(vmap(doubled)(x)[0])), [1.0, 2.0]).tolist() == [2, 2]
     assert run(grad(lambda x: loop(3, lambda i, y: doubled(y), x)[0]), 1.0) == 8
+
+
+def test_a_custom_gradient_serves_a_host_call_that_still_runs_once():
+    seen = []
+
+    def square(y, token):
+        x = param(y.type)
+        token, result = host_call(token, lambda x: seen.append(float(x)) or [x * x], [x], [x.type])
+        output, g = param(y.type), param(y.type)
+        return custom_grad([result, token], {x: y}, [output], [g], [e.mul(e.mul(g, 2), x)])
+
+    def slope(mode, x):
+        (_, token), slopes = mode(lambda x: counted(square, x, start()), [x], [constant(1.0)])
+        return slopes[0], token
+
+    assert [run(lambda x, mode=mode: slope(mode, x), 2.0) for mode in (vjp, jvp)] == [8 * 2**7] * 2
+    assert seen == [2, 4, 16] * 2
 
 
 def test_a_branch_not_taken_checks_nothing_in_the_backward_pass():

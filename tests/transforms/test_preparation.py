@@ -86,6 +86,17 @@ def test_an_effect_stays_where_it_is():
     assert (run(function, False), seen) == (0, [0])
 
 
+def test_copying_does_not_double_at_every_level():
+    def function(x, i):
+        y = gather(x, [position(i, 3)])
+        for k in range(40):
+            halves = [cond(e.less(side * 10, e.add(i, k)), lambda y=y: y, lambda: constant(0.0))[0] for side in (-1, 9)]
+            y = e.add(*halves)
+        return y
+
+    assert run(function, [5.0, 6.0, 7.0], np.int32(1)) == 6
+
+
 def test_a_long_chain_of_conds():
     def function(x):
         y = x

@@ -46,7 +46,8 @@ class DType:
         if self is bfloat16:
             import ml_dtypes  # on first use, to keep start-up short
 
-            return np.dtype(ml_dtypes.bfloat16)
+            scalar: type[np.generic] = ml_dtypes.bfloat16
+            return np.dtype(scalar)
         return np.dtype(bool if self is token else self.name)
 
     def __repr__(self) -> str:

@@ -13,6 +13,8 @@ from tensorlang.ir.types import TOKEN
 _BRANCHES = ("then", "otherwise")
 _DEEPEST = 64
 """A chain of conds, each used in one branch of the next, nests as it sinks. Passes recurse on nesting."""
+_MOST_COPIES = 20_000
+"""Copies of conds are copied into in turn, so without a limit their number could double at every level."""
 
 Places: TypeAlias = dict[Node, frozenset[tuple[Node, str]]]
 """For each node that is not always needed, the branches of conds that need it."""
@@ -33,6 +35,7 @@ class _Sinker:
     def __init__(self) -> None:
         self._graphs: dict[Graph, Graph] = {}
         self._uses: dict[Graph, list[bool | None]] = {}
+        self._copies = 0
 
     def sink(self, nodes: Sequence[Node], roots: Sequence[Node], depth: int) -> list[Node]:
         places = self._places(nodes, roots, set()) if depth < _DEEPEST else {}
@@ -40,6 +43,9 @@ class _Sinker:
         for node in nodes:
             if node in places and (node.fallible or not risky.isdisjoint(node.args)):
                 risky.add(node)
+        if self._copies > _MOST_COPIES:
+            risky.clear()
+        self._copies += sum(max(0, len(places[node]) - 1) for node in risky)
         if shared := {node for node, where in places.items() if len(where) > 1} - risky:
             places = self._places(nodes, roots, shared)
         # Parameters and constants cost nothing, and neither does a result of a node that stays.

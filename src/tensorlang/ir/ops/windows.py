@@ -120,15 +120,16 @@ def _evaluate_conv(a: Array, b: Array, solve: str, window: Window, groups: int, 
     def rows(y: Array) -> Array:
         return y.reshape(-1, groups, y.shape[-1] // groups)
 
+    def contract(labels: str, p: Array, q: Array) -> Array:
+        return np.asarray(np.einsum(labels, p, q, optimize=True))
+
     def bilinear(p: Array, q: Array) -> Array:
         if solve == "output":
-            result: Array = np.einsum("ptgc,tcgd->pgd", patches(p), kernel(q), optimize=True)
-            return result.reshape(len(p), *window.places, -1)
+            return contract("ptgc,tcgd->pgd", patches(p), kernel(q)).reshape(len(p), *window.places, -1)
         if solve == "kernel":
-            result = np.einsum("ptgc,pgd->tcgd", patches(p), rows(q), optimize=True)
-            return result.reshape(*window.taps, -1, q.shape[-1])
-        result = np.einsum("tcgd,pgd->ptgc", kernel(p), rows(q), optimize=True)
-        return _evaluate_overlap_add(result.reshape(len(q), *window.places, *window.taps, -1), window)
+            return contract("ptgc,pgd->tcgd", patches(p), rows(q)).reshape(*window.taps, -1, q.shape[-1])
+        spread = contract("tcgd,pgd->ptgc", kernel(p), rows(q))
+        return _evaluate_overlap_add(spread.reshape(len(q), *window.places, *window.taps, -1), window)
 
     return guarded(bilinear, a, b, guards)
 
