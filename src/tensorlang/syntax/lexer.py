@@ -1,0 +1,114 @@
+"""Text to tokens. Each token records the spacing before it, on which the grammar depends."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import NamedTuple, NoReturn
+
+from tensorlang.diagnostics import CompileError, Origin, Source, Span
+
+RESERVED = frozenset({"func", "emit", "return", "yield", "let", "var", "if", "else", "for", "in", "after", "import"})
+
+
+class Token(NamedTuple):
+    kind: str
+    """"name", "number", "string" or "end"; for a reserved word or an operator, its own text."""
+    text: str
+    start: int
+    end: int
+    spaced: bool
+    starts_line: bool
+
+
+_TOKEN = re.compile(
+    r"""(?P<space>[\s\ufeff]+)
+      | (?P<comment>//[^\r\n]*|/\*[\s\S]*?\*/)
+      | (?P<number>(?:[0-9][0-9_]*(?:\.(?:[0-9][0-9_]*|(?=[eE][-+]?[0-9])|(?![.\w])))?|\.[0-9][0-9_]*)
+                   (?:[eE][-+]?[0-9]+)?)
+      | (?P<string>"(?:[^"\\\n]|\\.)*+")
+      | (?P<operator>\.\.\.?|->|(?<=\s)--(?=\s)|\*\*|&&|\|\||[=!<>]=|/(?!\*)|[-+*%@!<>=^.,:;?()\[\]{}←])
+      | (?P<name>[^\s\ufeff←\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f]+)""",
+    re.VERBOSE,
+)
+_DIGITS = re.compile(r"(?P<number>[0-9]+)")
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
+_ESCAPES = dict(zip("\\\"'/0abfnrtv", "\\\"'/\0\a\b\f\n\r\t\v"))
+_HINTS = {
+    "#": "a comment starts with `//`",
+    "&": "write `&&`",
+    "|": "write `||`",
+    **dict.fromkeys("'`\u2018\u2019\u201c\u201d", 'a string is written "like this"'),
+    "\u2212": "write `-`",
+    "\u2192": "write `->`",
+}
+
+
+def reject(span: Span, message: str, hint: str | None = None) -> NoReturn:
+    raise CompileError(message, Origin(span, ""), hint)
+
+
+def tokenize(region: Span) -> tuple[list[Token], list[Span]]:
+    """The tokens of a region, with a last one of kind "end", and its comments."""
+    source, at, end = region
+    tokens: list[Token] = []
+    comments = []
+    spaced = starts_line = True
+    while at < end:
+        reads_bundle = not spaced and tokens[-1].kind == ":"
+        match = (reads_bundle and _DIGITS.match(source.text, at, end)) or _TOKEN.match(source.text, at, end)
+        if not match:
+            _reject_character(source, at)
+        kind, text = match.lastgroup or "", match.group()
+        if kind in ("space", "comment"):
+            spaced, starts_line = True, starts_line or "\n" in text or "\r" in text
+            if kind == "comment":
+                comments.append(Span(source, at, match.end()))
+        else:
+            if kind == "name" and not text.isascii():
+                text = _normal_name(source, at, text)
+            kind = text if kind == "operator" or text in RESERVED else kind
+            tokens.append(Token(kind, text, at, match.end(), spaced, starts_line))
+            spaced = starts_line = False
+        at = match.end()
+    last = tokens[-1].end if tokens else region.start
+    return [*tokens, Token("end", "", last, last, True, True)], comments
+
+
+def _normal_name(source: Source, start: int, text: str) -> str:
+    """One spelling for names that look alike, however an editor composed their accents."""
+    for offset, character in enumerate(text):
+        if not ("_" + character if offset else character).isidentifier():
+            _reject_character(source, start + offset)
+    return unicodedata.normalize("NFC", text)
+
+
+def _reject_character(source: Source, at: int) -> NoReturn:
+    span, character = Span(source, at, at + 1), source.text[at]
+    if character == '"':
+        reject(span, "this string is never closed", 'end it with `"` on the same line')
+    if character == "/":
+        reject(span, "this comment is never closed", "end it with `*/`")
+    shown = f"`{character}`" if character.isprintable() else f"U+{ord(character):04X}"
+    reject(span, f"unexpected character {shown}", _HINTS.get(character))
+
+
+def number_value(span: Span, text: str) -> int | float:
+    try:
+        return int(text) if text.replace("_", "").isdigit() else float(text)
+    except ValueError:
+        reject(span, f"`{text[:40]}` is not a number that can be read")
+
+
+def string_value(span: Span, text: str) -> str:
+    def unescape(match: re.Match[str]) -> str:
+        code = match.group(1)
+        if code in _ESCAPES:
+            return _ESCAPES[code]
+        if len(code) == 1 or (point := int(code[1:], 16)) > 0x10FFFF or 0xD800 <= point < 0xE000:
+            start = span.start + 1 + match.start()
+            place = Span(span.source, start, start + len(match.group()))
+            reject(place, f"unknown escape `\\{code}`", "write `\\\\` for a backslash")
+        return chr(point)
+
+    return _ESCAPE.sub(unescape, text[1:-1])

@@ -1,0 +1,252 @@
+"""The parser for statements, and for the expressions that hold blocks of them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
+
+from tensorlang.diagnostics import Source, Span
+from tensorlang.syntax import tree as t
+from tensorlang.syntax.expressions import ExpressionParser
+from tensorlang.syntax.lexer import reject, string_value
+
+_STACK_FRAMES = 40_000
+_stack_lock = RLock()
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    """Room to recurse as deeply as a program may nest, for one thread at a time."""
+    with _stack_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _STACK_FRAMES))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def parse(source: Source, start: int = 0, end: int | None = None) -> t.File:
+    """The statements of a source, or of a part of it."""
+    region = Span(source, start, len(source.text) if end is None else end)
+    parser = _Parser(region)
+    body: t.Block = []
+    with deep_stack():
+        while parser.token.kind != "end":
+            body += parser.statements()
+    return t.File(region, body, parser.comments)
+
+
+def parse_annotation(source: Source) -> t.Annotation:
+    """A type on its own, such as `float32<n, 2>`."""
+    parser = _Parser(Span(source, 0, len(source.text)))
+    parser.lines_count = False
+    annotation = parser.annotation() or parser.unexpected("a type")
+    parser.expect("end", "the end of the type")
+    return annotation
+
+
+class _Parser(ExpressionParser):
+    def __init__(self, region: Span) -> None:
+        super().__init__(region)
+        self._within: list[str] = []  # the keywords of the enclosing blocks
+
+    def statements(self) -> t.Block:
+        """One statement and its end. There is none before a lone `;`, and a group of imports is several."""
+        if self.accept(";"):
+            return []
+        found = self._imports() if self.token.kind == "import" else [self._statement()]
+        if not (self.token.starts_line or self.token.kind in (";", "}")):
+            first = found[0] if found else None
+            if isinstance(first, t.Name) and self.token.kind == "name" and self.peek().kind in ("=", "<"):
+                self.fail("a binding with a type starts with `let`", f"write `let {first.name} {self.token.text} ...`")
+            self.unexpected("the end of the statement")
+        return found
+
+    def _block(self, keyword: str) -> t.Block:
+        opener, outer = self.expect("{"), self.lines_count
+        self.lines_count = True
+        self._within.append(keyword)
+        body: t.Block = []
+        while not self.closes(opener):
+            body += self.statements()
+        self._within.pop()
+        self.lines_count = outer
+        for statement in body[:-1] if keyword == "func" else body:
+            if isinstance(statement, t.Emit) and statement.keyword == "return":
+                hint = "use `emit`, which does not end the function"
+                reject(statement.span, "`return` must be the last statement of a function", hint)
+        return body
+
+    def _statement(self) -> t.Tree:
+        token, following = self.token, self.peek()
+        if token.kind == "<" and following.kind == "-" and not following.spaced and self.peek(2).spaced:
+            self.advance()
+            return self._emit("emit", token.start)
+        if token.kind in ("emit", "return", "yield", "←"):
+            return self._emit("emit" if token.kind == "←" else token.kind, token.start)
+        declares_state = token.text == "state" and following.kind == "name" and not following.starts_line
+        if token.kind in ("let", "var") or declares_state or self._at_assignment():
+            return self._binding()
+        if token.kind == "func" and following.kind == "name":
+            return self._func(named=True)
+        value = self.expression()
+        if isinstance(value, t.Index | t.Output | t.Member) and not self.on_new_line and self.accept("="):
+            target, value = value, self.expression()
+            return t.Update(self.since(token.start), target, value)
+        return value
+
+    def _at_assignment(self) -> bool:
+        return self.token.kind == "name" and self.peek().kind == "="
+
+    def _binding(self) -> t.Binding:
+        start = self.token.start
+        keyword = "" if self._at_assignment() else self.advance().text
+        name, annotation = self.name(), self.annotation()
+        self.expect("=", f"`=` and a value for `{name}`")
+        value = self.expression()
+        return t.Binding(self.since(start), keyword, name, annotation, value)
+
+    def _emit(self, keyword: str, start: int) -> t.Emit:
+        blocks = [block for block in self._within if block != "after"]
+        owner = next((block for block in reversed(blocks) if block != "if"), None)
+        if keyword == "yield" and owner != "for":
+            self.fail("`yield` belongs in the body of a `for`", "a function gives its outputs with `emit`")
+        if owner is None:
+            self.fail(f"`{keyword}` belongs in a function or a loop", "to show a value, `print` it")
+        if owner == "func" and blocks[-1] == "if":
+            hint = "write `emit if condition { a } else { b }`"
+            self.fail(f"a function cannot `{keyword}` from inside an `if`", hint)
+        self.advance()
+        if self.on_new_line:
+            reject(self.since(start), f"`{keyword}` needs a value on its line")
+        name = self.advance().text if self._at_assignment() else None
+        if name:
+            self.advance()
+        value = self.expression()
+        return t.Emit(self.since(start), keyword, name, value)
+
+    def annotation(self) -> t.Annotation | None:
+        start = self.token.start
+        if self.on_new_line or self.token.kind not in ("name", "<"):
+            return None
+        type: t.Tree | None = None
+        if self.token.kind == "name":
+            type = t.Name(self.span_of(self.token), self.name())
+            while self.accept("."):
+                name = self.name()
+                type = t.Member(self.since(start), type, name)
+        sizes = self.bracketed(self.size) if self.token.kind == "<" else None
+        return t.Annotation(self.since(start), type, sizes)
+
+    def _imports(self) -> t.Block:
+        if self._within:
+            self.fail("`import` belongs at the top level of a file")
+        self.advance()
+        if self.token.kind != "(":
+            return [self._import()]
+        opener = self.advance()
+        imports: t.Block = []
+        while not self.closes(opener):
+            if not (self.accept(";") or self.accept(",")):
+                imports.append(self._import())
+        return imports
+
+    def _import(self) -> t.Import:
+        start = self.token.start
+        name = self.advance().text if self.token.kind == "name" else None
+        path = self._string()
+        options = self._string() if self.token.kind == "string" and not self.on_new_line else None
+        name = name or re.split("[/:]", path)[-1].split(".")[0]
+        if not name.isidentifier():
+            reject(self.since(start), "this import needs a name", f'write `import name "{path}"`')
+        return t.Import(self.since(start), name, path, options)
+
+    def _string(self) -> str:
+        token = self.expect("string", "a path in double quotes")
+        return string_value(self.span_of(token), token.text)
+
+    def compound(self) -> t.Tree:
+        if self.token.kind == "func":
+            return self._func(named=False)
+        if self.token.kind == "if":
+            return self._if()
+        if self.token.kind == "for":
+            return self._for()
+        start = self.advance().start
+        if self.token.text == "__leaves":
+            self.advance()
+        body = self._block("after")
+        return t.After(self.since(start), body)
+
+    def _func(self, named: bool) -> t.Func:
+        start = self.advance().start
+        name = self.name() if named else None
+        if self.token.kind not in ("[", "("):
+            self.unexpected("inputs in `()` or attributes in `[]`")
+        attributes = self.bracketed(self._parameter) if self.token.kind == "[" else []
+        inputs = self.bracketed(self._parameter) if self.token.kind == "(" else None
+        seen = set()
+        for parameter in attributes + (inputs or []):
+            if parameter.name in seen:
+                reject(parameter.span, f"`{parameter.name}` is already defined in this signature")
+            if parameter.collects and parameter in attributes:
+                reject(parameter.span, "only an input can collect the rest with `...`")
+            seen.add(parameter.name)
+        body = self._block("func")
+        return t.Func(self.since(start), name, attributes, inputs, body)
+
+    def _parameter(self) -> t.Parameter:
+        start, name = self.token.start, self.name()
+        if self.token.kind == ":":
+            self.fail("a type follows its name without a colon", f"write `{name} float32`, or `{name} = 1` for a default")
+        collects, annotation = self.accept("..."), self.annotation()
+        default = self.expression() if self.accept("=") else None
+        return t.Parameter(self.since(start), name, annotation, default, collects)
+
+    def _if(self) -> t.If:
+        arms = []
+        otherwise: t.Block | None = None
+        while True:
+            arms.append((self.advance().start, self.expression(), self._block("if")))
+            if not self.accept("else"):
+                break
+            if self.token.kind != "if":
+                otherwise = self._block("if")
+                break
+        for start, condition, then in reversed(arms):
+            chain = t.If(self.since(start), condition, then, otherwise)
+            otherwise = [chain]
+        return chain
+
+    def _for(self) -> t.For:
+        start = self.advance().start
+        names: list[str] = []
+        source = condition = None
+        if self.token.kind == "name" and self.peek().kind in ("in", ","):
+            names = [self.name()]
+            if self.accept(","):
+                names.append(self.name())
+            self.expect("in")
+            source = self.range_or_expression()
+        carried: list[t.Binding] = []
+        while self.token.kind != "{" and condition is None:
+            if (source or carried) and not self.accept(";") and not self.token.starts_line:
+                self.unexpected("`;` or `{`")
+            if self.token.kind == "let" or self._at_assignment():
+                carried.append(self._binding())
+                if carried[-1].name in (*names, *(binding.name for binding in carried[:-1])):
+                    reject(carried[-1].span, f"`{carried[-1].name}` is already defined in this loop")
+            elif self.token.kind != "{":
+                condition = self.expression()
+                if self.token.kind == "name":
+                    self.fail("a carried name with a type starts with `let`")
+        if source and condition:
+            reject(condition.span, "a loop with `in` takes no condition", "carry the counter: `for i = 0; i < n && ...`")
+        if not (source or condition):
+            self.fail("this loop needs a condition", "write `for i = 0; i < n { ... }` or `for i in 0..n { ... }`")
+        body = self._block("for")
+        return t.For(self.since(start), names, source, carried, condition, body)
