@@ -1,0 +1,137 @@
+"""Tensors as functions from a position to an expression, and the builder that stores them in buffers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from tensorlang.backends.native.loops.axes import without_quotients
+from tensorlang.backends.native.loops.stages import Block, Nest, Store, weight
+from tensorlang.backends.native.loops.terms import Axis, Buffer, Expr, Index, compute, load, number, weighted_sum
+from tensorlang.backends.native.lower.layouts import Order, natural_order
+from tensorlang.diagnostics import Origin
+from tensorlang.ir import DType
+
+Position: TypeAlias = Sequence[Index]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value that is computed where it is read."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    at: Callable[[Position], Expr]
+    cost: int = 0
+    """The work of one element. A view of a buffer has none."""
+    sources: frozenset[Buffer] = frozenset()
+    depth: int = 0
+    """How many calls deep `at` goes."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def view(self, shape: Sequence[int], source: Callable[[Position], Position]) -> Tensor:
+        """The tensor whose element at a position is this one's at `source(position)`."""
+        return replace(self, shape=tuple(shape), at=lambda where: self.at(source(where)), depth=self.depth + 1)
+
+    def part(self, starts: Sequence[int], shape: Sequence[int], steps: Sequence[int] | None = None) -> Tensor:
+        steps = steps or [1] * len(shape)
+        return self.view(shape, lambda where: [i * step + start for i, step, start in zip(where, steps, starts)])
+
+    def entry(self, index: Index) -> Tensor:
+        return self.view(self.shape[1:], lambda where: [index, *where])
+
+
+def strides_of(shape: Sequence[int], order: Order) -> list[int]:
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis], step = step, step * shape[axis]
+    return strides
+
+
+def stored(buffer: Buffer, shape: Sequence[int], order: Order | None = None) -> Tensor:
+    """A buffer's content, with its axes laid out in `order`, or row-major."""
+    strides = strides_of(shape, order or tuple(range(len(shape))))
+    sources = frozenset([buffer])
+    return Tensor(buffer.dtype, tuple(shape), lambda where: load(buffer, weighted_sum(zip(where, strides))), 0, sources)
+
+
+def filled(dtype: DType, shape: Sequence[int], value: Any) -> Tensor:
+    return Tensor(dtype, tuple(shape), lambda _: number(dtype, value))
+
+
+def derived(
+    dtype: DType, shape: Sequence[int], at: Callable[[Position], Expr], cost: int, operands: Sequence[Tensor]
+) -> Tensor:
+    sources = frozenset().union(*(x.sources for x in operands))
+    return Tensor(dtype, tuple(shape), at, cost, sources, 1 + max(x.depth for x in operands))
+
+
+def elementwise(op: str, dtype: DType, *operands: Tensor) -> Tensor:
+    distinct = list(dict.fromkeys(operands))
+
+    def at(where: Position) -> Expr:
+        elements = {x: x.at(where) for x in distinct}
+        return compute(op, dtype, *(elements[x] for x in operands))
+
+    return derived(dtype, operands[0].shape, at, weight(op) + sum(x.cost for x in distinct), distinct)
+
+
+def sweep(shape: Sequence[int]) -> tuple[list[Axis], list[Index]]:
+    """An axis for each size, and the position that they make."""
+    axes = [Axis(size) for size in shape]
+    return axes, [axis.index for axis in axes]
+
+
+def store(place: Expr, value: Expr, combine: str = "") -> Store:
+    """A store to where `place` loads from."""
+    return Store(place.buffer, place.index, value, combine)
+
+
+class Builder:
+    """Appends stages to the current block."""
+
+    def __init__(self, lanes: Callable[[DType], int], registers: int) -> None:
+        self.lanes = lanes
+        self.registers = registers
+        self.block: Block = []
+        self.depth = 0
+        self.origin: Origin | None = None
+
+    @contextmanager
+    def nested(self) -> Iterator[Block]:
+        outer, origin = self.block, self.origin
+        self.block, self.depth = [], self.depth + 1
+        yield self.block
+        self.block, self.depth, self.origin = outer, self.depth - 1, origin
+
+    def allocate(self, dtype: DType, shape: Sequence[int], order: Order | None = None, holds: object = None) -> Tensor:
+        buffer = Buffer(dtype, math.prod(shape), depth=self.depth, holds=holds)
+        return stored(buffer, shape, order or natural_order(shape))
+
+    def nest(self, axes: Sequence[Axis], *stores: Store, **roles: Any) -> None:
+        if all(axis.extent for axis in axes):
+            looped = tuple(axis for axis in axes if axis.extent > 1)
+            roles |= {role: frozenset(roles.get(role, ())).intersection(looped) for role in ("reduced", "ordered")}
+            self.block.append(without_quotients(Nest(looped, stores, self.origin, **roles)))
+
+    def assign(self, target: Tensor, value: Tensor) -> None:
+        """Write `value` into a buffer, or into a view of one."""
+        if target.size:
+            axes, where = sweep(target.shape)
+            self.nest(axes, store(target.at(where), value.at(where)))
+
+    def materialise(self, value: Tensor, order: Order | None = None, holds: object = None) -> Tensor:
+        """A copy in a new buffer."""
+        target = self.allocate(value.dtype, value.shape, order, holds)
+        self.assign(target, value)
+        return target
+
+    def settle(self, value: Tensor, most: int = 0) -> Tensor:
+        """`value`, stored if computing an element again would cost more than `most`."""
+        return self.materialise(value) if value.cost > most else value
