@@ -8,6 +8,7 @@ from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Point
 from tensorlang.backends.native.llvm import I32, I64, Value
 from tensorlang.backends.native.loops.stages import Nest
+from tensorlang.ir.types import boolean
 
 
 def emit_sort(frame: Frame, nest: Nest) -> None:
@@ -21,7 +22,7 @@ def emit_sort(frame: Frame, nest: Nest) -> None:
             return point.value(key)
 
     def before(a: Value, b: Value) -> Value:
-        less = maths.apply(code, "less", [a, b], key.dtype, key.dtype)
+        less = maths.apply(code, "less", [a, b], key.dtype, boolean)
         return less | (b.ne(b) & a.eq(a)) if key.dtype.is_float else less
 
     with ExitStack() as loops:
