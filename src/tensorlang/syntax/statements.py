@@ -202,7 +202,9 @@ class _Parser(ExpressionParser):
     def _parameter(self) -> t.Parameter:
         start, name = self.token.start, self.name()
         if self.token.kind == ":":
-            self.fail("a type follows its name without a colon", f"write `{name} float32`, or `{name} = 1` for a default")
+            self.fail(
+                "a type follows its name without a colon", f"write `{name} float32`, or `{name} = 1` for a default"
+            )
         collects, annotation = self.accept("..."), self.annotation()
         default = self.expression() if self.accept("=") else None
         return t.Parameter(self.since(start), name, annotation, default, collects)
@@ -245,7 +247,9 @@ class _Parser(ExpressionParser):
                 if self.token.kind == "name":
                     self.fail("a carried name with a type starts with `let`")
         if source and condition:
-            reject(condition.span, "a loop with `in` takes no condition", "carry the counter: `for i = 0; i < n && ...`")
+            reject(
+                condition.span, "a loop with `in` takes no condition", "carry the counter: `for i = 0; i < n && ...`"
+            )
         if not (source or condition):
             self.fail("this loop needs a condition", "write `for i = 0; i < n { ... }` or `for i in 0..n { ... }`")
         body = self._block("for")

@@ -1,0 +1,87 @@
+"""The evaluator's host: it finds and reads modules, and chooses the back end for each top-level statement."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tensorlang.backends import Options, compile_program
+from tensorlang.diagnostics import CompileError, Error, Source
+from tensorlang.elaborate.values import nearest
+from tensorlang.ir import Array, Node, Program, current_origin, known, refuse, subgraphs, walk
+from tensorlang.ir.ops.control import LOOP, WHILE
+from tensorlang.ir.ops.products import DOT
+from tensorlang.ir.ops.windows import CONV
+
+_T = TypeVar("_T")
+_SUFFIXES = (".tl", ".nao", ".py")
+_MOST_INTERPRETED = 200_000_000
+"""The work, in elements and multiply-adds, beyond which compiling a statement repays itself."""
+
+
+def read_source(path: str | PathLike[str]) -> Source:
+    try:
+        return Source(str(path), Path(path).read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise CompileError(f"{path} is not UTF-8 text (line {line})", current_origin(), "save it as UTF-8") from None
+    except (OSError, ValueError) as error:
+        raise CompileError(f"cannot read {path}: {getattr(error, 'strerror', error)}", current_origin()) from None
+
+
+def _work(node: Node) -> float:
+    if node.op in (LOOP, WHILE):
+        return math.inf
+    count = math.prod(known(node.shape)) if node.args else 0
+    if node.op is DOT:
+        axes = zip(node.attrs["labels"], node.args)
+        return math.prod({label: n for labels, x in axes for label, n in zip(labels, known(x.shape))}.values())
+    if node.op is CONV:
+        return count * math.prod(known(node.args[1].shape[:-1]))
+    return count + sum(_work(inner) for graph in subgraphs(node) for inner in graph.nodes)
+
+
+class Environment:
+    def __init__(self, options: Options, roots: Sequence[str | PathLike[str]], runs: bool) -> None:
+        self.options = options
+        self.runs = runs
+        self._roots = [Path(root) for root in roots]
+        self._sources: dict[Path, Source | str] = {}
+
+    def run(self, program: Program) -> tuple[Array, ...]:
+        light = sum(map(_work, walk(program.roots))) <= _MOST_INTERPRETED
+        outputs = compile_program(program, replace(self.options, backend="reference") if light else self.options)()
+        assert outputs is not None
+        return outputs
+
+    def source(self, file: str | PathLike[str]) -> Source:
+        source = self._sources[Path(file).resolve()] = read_source(file)
+        return source
+
+    def find(self, path: str, beside: Source) -> Source | str:
+        if path.startswith("tensorflow:") or path.endswith((".onnx", ".metagraph")):
+            refuse(f'cannot import "{path}": only .tl, .nao and .py files can be imported')
+        folders = [Path(beside.path).parent, *self._roots]
+        names = [path] if path.endswith(_SUFFIXES) else [path + suffix for suffix in _SUFFIXES]
+        try:
+            for file in (folder / name for folder in folders for name in names):
+                if file.is_file():
+                    if file.resolve() not in self._sources:
+                        self._sources[file.resolve()] = str(file) if file.suffix == ".py" else read_source(file)
+                    return self._sources[file.resolve()]
+            others = [file for folder in folders for file in (folder / path).parent.glob("*")]
+        except (OSError, ValueError) as error:
+            refuse(f'cannot import "{path}": {getattr(error, "strerror", error)}')
+        hint = nearest(Path(path).name, [file.stem for file in others if file.suffix in _SUFFIXES])
+        refuse(f'there is no module "{path}" in {" or ".join(str(folder.resolve()) for folder in folders)}', hint)
+
+    def perform(self, action: Callable[..., _T], /, *args: Any, **keywords: Any) -> _T:
+        try:
+            return action(*args, **keywords)
+        except Error as error:
+            error.origin = error.origin or current_origin()
+            raise

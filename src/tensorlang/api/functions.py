@@ -1,0 +1,147 @@
+"""A Tensorlang function as a Python callable, compiled once for each set of input types."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorlang.api.arguments import as_array
+from tensorlang.api.containers import TensorList, TensorMap
+from tensorlang.api.tensor import wrap
+from tensorlang.backends import compile_program
+from tensorlang.diagnostics import CompileError
+from tensorlang.elaborate import values
+from tensorlang.elaborate.python_calls import from_python
+from tensorlang.elaborate.transformations import declared_dtype
+from tensorlang.elaborate.values import Bundle, Value, single
+from tensorlang.ir import Array, DType, Executable, Node, TensorType, param
+from tensorlang.ir.types import type_of
+
+if TYPE_CHECKING:
+    from tensorlang.api.modules import Runtime
+
+
+class _Compiled(NamedTuple):
+    run: Executable
+    result: Value
+    """The form of the result, with a node for each output."""
+    is_one_tensor: bool
+
+
+_NOTHING_YET = _Compiled(lambda *_: None, None, False)
+
+
+class Function:
+    """A function or macro of a loaded program. One output comes back as itself, several as a `TensorMap`."""
+
+    __slots__ = ("_compiled", "_function", "_last", "_runtime")
+
+    def __init__(self, runtime: Runtime, function: values.Function) -> None:
+        self._runtime = runtime
+        self._function = function
+        self._compiled: dict[Hashable, _Compiled] = {}
+        self._last = _NOTHING_YET
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        run, result, is_one_tensor = self._last
+        if keywords or (outputs := run(*args)) is None:
+            (_, result, is_one_tensor), outputs = self._convert_and_run(args, keywords)
+        return wrap(outputs[0]) if is_one_tensor else exported(self._runtime, result, iter(outputs))
+
+    def _convert_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Compiled, tuple[Array, ...]]:
+        arrays: list[Array] = []
+        forms = [self._form(key, value, arrays) for key, value in (*enumerate(args), *keywords.items())]
+        signature = (*forms, *keywords)
+        if (compiled := self._compiled.get(signature)) is None:
+            inputs = list(map(_parameters, forms))
+            named = dict(zip(keywords, inputs[len(args) :]))
+            program, result = self._runtime.session.specialise(self._function, inputs[: len(args)], named)
+            run = compile_program(program, self._runtime.options)
+            compiled = self._compiled[signature] = _Compiled(run, result, isinstance(single(result), Node))
+        if not keywords and all(isinstance(form, TensorType) for form in forms):
+            self._last = compiled
+        outputs = compiled.run(*arrays)
+        assert outputs is not None
+        return compiled, outputs
+
+    def _form(self, key: int | str, value: Any, arrays: list[Array]) -> Hashable:
+        """What compiled code needs to know of an argument. Its tensors are added to `arrays`."""
+        if isinstance(value, Mapping):
+            return Bundle, *((name, self._form(name, entry, arrays)) for name, entry in value.items())
+        if isinstance(value, TensorList):
+            return tuple, *((i, self._form(key, entry, arrays)) for i, entry in enumerate(value))
+        if isinstance(value, str | np.dtype | type) and (known := from_python(value)) is not None:
+            return known  # type: ignore[no-any-return]
+        name = self._function.name
+        what = f"input {key + 1} of `{name}`" if isinstance(key, int) else f"the input `{key}` of `{name}`"
+        if isinstance(value, Function):
+            raise CompileError(f"{what} is a function", self._function.origin, "pass it as an attribute, with `bind`")
+        declared = None if hasattr(value, "dtype") else declared_dtype(self._runtime.session.cx, self._function, key)
+        try:
+            arrays.append(as_array(value, what, declared))
+        except CompileError as error:
+            error.origin = self._function.origin
+            raise
+        return type_of(arrays[-1])
+
+    def bind(self, /, **attributes: Any) -> Any:
+        """This function with attributes given. For a macro whose attributes are then complete, what it emits."""
+        given = {name: self._attribute(name, value) for name, value in attributes.items()}
+        return self._runtime.export(self._runtime.session.give(self._function, given))
+
+    def _attribute(self, name: str, value: Any) -> Value:
+        if isinstance(value, Function):
+            if value._runtime is not self._runtime:
+                raise CompileError(f"the attribute `{name}` is a function of another loaded program")
+            return value._function
+        if isinstance(value, list | tuple):
+            return tuple(self._attribute(name, entry) for entry in value)
+        if isinstance(value, Mapping):
+            return Bundle({key: self._attribute(name, entry) for key, entry in value.items()})
+        known = from_python(value)
+        return from_python(as_array(value, f"the attribute `{name}`")) if known is None else known
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the inputs."""
+        like = self._function.inputs_like
+        return [parameter.name for parameter in like.tree.inputs or ()] if like else []
+
+    @property
+    def attributes(self) -> list[str]:
+        """The names of the attributes that may still be given."""
+        return [name for name in self._function.wanted if name not in self._function.attributes]
+
+    def named_outputs(self, /, *args: Any, **keywords: Any) -> dict[str, Any]:
+        """Call, and give the outputs by name even if there is just one. An unnamed one goes by its position."""
+        compiled, outputs = self._convert_and_run(args, keywords)
+        result, arrays = values.unwrapped(compiled.result), iter(outputs)
+        entries = result.entries if isinstance(result, Bundle) else {0: result}
+        return {str(key): exported(self._runtime, entry, arrays, False) for key, entry in entries.items()}
+
+    def __repr__(self) -> str:
+        return f"<tensorlang.Function {self._function.name}>"
+
+
+def _parameters(form: Any) -> Value:
+    if isinstance(form, TensorType):
+        return param(form)
+    if not isinstance(form, tuple):
+        return form
+    entries = {key: _parameters(entry) for key, entry in form[1:]}
+    return Bundle(entries) if form[0] is Bundle else tuple(entries.values())
+
+
+def exported(runtime: Runtime, value: Value, arrays: Iterator[Array], outermost: bool = True) -> Any:
+    """A value for Python, with the next of `arrays` for each of its nodes."""
+    value = single(value) if outermost else values.unwrapped(value)
+    if isinstance(value, Node):
+        return wrap(next(arrays))
+    if isinstance(value, Bundle):
+        entries = {str(key): exported(runtime, entry, arrays, False) for key, entry in value.entries.items()}
+        return TensorMap(entries) if entries or not outermost else None
+    if isinstance(value, tuple):
+        return TensorList([exported(runtime, entry, arrays) for entry in value])
+    return value.numpy if isinstance(value, DType) else runtime.wrapper(value)

@@ -1,0 +1,182 @@
+"""Loading and checking programs, and the loaded program as a Python object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensorlang.api.arguments import as_array
+from tensorlang.api.environment import Environment
+from tensorlang.api.functions import Function, exported
+from tensorlang.api.tensor import Tensor, wrap
+from tensorlang.backends import BACKENDS, Options
+from tensorlang.diagnostics import CompileError, Source
+from tensorlang.elaborate import Session, values
+from tensorlang.elaborate.values import Closure, Namespace, Unknowable, Value, nearest, single
+from tensorlang.ir import Variable
+from tensorlang.ir.types import type_of
+
+Path: TypeAlias = str | PathLike[str]
+
+
+class Runtime:
+    """What the modules and functions of one loaded program share."""
+
+    def __init__(self, backend: str, seed: int, threads: int | None, roots: Sequence[Path], profile: bool) -> None:
+        if backend not in BACKENDS:
+            raise ValueError(f"there is no back end {backend!r}; choose {' or '.join(BACKENDS)}")
+        if not isinstance(seed, int | np.integer):
+            raise TypeError(f"seed is an integer, not {seed!r}")
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise ValueError(f"threads is a positive integer, not {threads!r}")
+        self.options = Options(backend, threads, profile)
+        self.environment = Environment(self.options, _listed(roots), runs=True)
+        self.session = Session(self.environment)
+        self.session.cx.stream.storage[...] = int(seed) % 2**64
+        self._wrappers: dict[Value, Function | Module] = {}
+
+    def export(self, value: Value) -> Any:
+        """A top-level value, for Python."""
+        value, arrays = self.session.arrays(value)
+        return exported(self, value, iter(arrays))
+
+    def wrapper(self, value: Value) -> Any:
+        """The one Python object for a function or a module. Anything else is itself."""
+        if isinstance(value, values.Function | Namespace) and value not in self._wrappers:
+            self._wrappers[value] = Module(self, value) if isinstance(value, Namespace) else Function(self, value)
+        return self._wrappers.get(value, value)
+
+
+class Variables(Mapping[str, Tensor]):
+    """A program's variables by name. Reading gives a copy; assigning needs the variable's own type and shape."""
+
+    def __init__(self, session: Session) -> None:
+        self._registry = session.cx.variables
+
+    def _find(self, name: str) -> Variable:
+        if (variable := self._registry.named.get(name)) is None:
+            hint = nearest(str(name), self._registry.named)
+            raise KeyError(f"there is no variable {name!r}" + (f"; {hint}" if hint else ""))
+        return variable
+
+    def __getitem__(self, name: str) -> Tensor:
+        return wrap(self._find(name).storage.copy())
+
+    def __setitem__(self, name: str, value: object) -> None:
+        variable = self._find(name)
+        array = as_array(value, f"the value for `{name}`", variable.type.dtype)
+        fills = type(value) in (int, float, bool) and array.dtype == variable.storage.dtype
+        if type_of(array) != variable.type and not fills:
+            raise CompileError(f"the variable `{name}` is {variable.type}, so it cannot be given {type_of(array)}")
+        variable.storage[...] = array
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._registry.named
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._registry.named))
+
+    def __len__(self) -> int:
+        return len(self._registry.named)
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{name!r}: {v.type}" for name, v in self._registry.named.items()) + "}"
+
+
+class Module:
+    """A loaded program. Its top-level names are attributes, and `module["name"]` too."""
+
+    def __init__(self, runtime: Runtime, namespace: Namespace) -> None:
+        self._runtime = runtime
+        self._namespace = namespace
+        self.variables = Variables(runtime.session)
+
+    def entry_points(self) -> list[str]:
+        """The names of the capitalised functions, in the file's order."""
+        return _entry_points(self._namespace)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.__dir__():
+            hint = "names that start with `_` are private" if name in self._namespace.names else None
+            hint = hint or nearest(name, self._namespace.names)
+            raise KeyError(f"the program has no `{name}`" + (f"; {hint}" if hint else ""))
+        return self._runtime.export(self._namespace.get(name))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"{name} is private")
+        try:
+            value = self[name]
+        except KeyError as error:
+            raise AttributeError(error.args[0]) from None
+        if isinstance(value, Function):
+            vars(self)[name] = value
+        return value
+
+    def __dir__(self) -> list[str]:
+        return [name for name in self._namespace.names if name.isidentifier() and not name.startswith("_")]
+
+    def __repr__(self) -> str:
+        return f"<tensorlang.Module {self._namespace.name}>"
+
+
+def _entry_points(namespace: Namespace) -> list[str]:
+    named = {name: single(value) for name, value in namespace.names.items() if name[0].isupper()}
+    functions = {name: f for name, f in named.items() if isinstance(f, values.Function) and not f.is_macro}
+    return sorted(functions, key=lambda name: functions[name].serial)
+
+
+def _listed(roots: Sequence[Path] | Path) -> Sequence[Path]:
+    return [roots] if isinstance(roots, str | PathLike) else roots
+
+
+def load(
+    path: Path,
+    *,
+    backend: str = "native",
+    seed: int = 0,
+    threads: int | None = None,
+    roots: Sequence[Path] = (),
+    profile: bool = False,
+) -> Module:
+    """Run a file's top-level statements. Imports are looked up beside it, then in each of `roots`."""
+    runtime = Runtime(backend, seed, threads, roots, profile)
+    return Module(runtime, runtime.session.run(runtime.environment.source(path)))
+
+
+def compile(
+    source: str,
+    *,
+    backend: str = "native",
+    seed: int = 0,
+    threads: int | None = None,
+    roots: Sequence[Path] = (),
+    profile: bool = False,
+    path: str = "<string>",
+) -> Module:
+    """As `load`, from a program's text. Errors call it `path`."""
+    if not isinstance(source, str):
+        raise TypeError(f"compile takes a program's text, not {type(source).__name__}; `load` takes a path")
+    runtime = Runtime(backend, seed, threads, roots, profile)
+    return Module(runtime, runtime.session.run(Source(path, source.removeprefix("\ufeff"))))
+
+
+def check(path: Path, *, roots: Sequence[Path] = (), entries: bool = True) -> None:
+    """Raise a file's first `CompileError`, as far as shapes can be known without running any of it.
+
+    With `entries`, the entry points that need no inputs or attributes are checked as well.
+    """
+    environment = Environment(Options(), _listed(roots), runs=False)
+    session = Session(environment)
+    namespace = session.run(environment.source(path))
+    for name in _entry_points(namespace) if entries else ():
+        entry = single(namespace.names[name])
+        if isinstance(entry, Closure) and not entry.open:
+            parameters = [*entry.tree.attributes, *(entry.tree.inputs or ())]
+            if all(parameter.default or parameter.name in entry.attributes for parameter in parameters):
+                with suppress(Unknowable):
+                    session.specialise(entry, [], {})

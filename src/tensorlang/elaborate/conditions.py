@@ -1,0 +1,138 @@
+"""`if`, `&&` and `||`: choosing at compile time where possible, and otherwise joining two branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tensorlang.diagnostics import CompileError
+from tensorlang.elaborate import numbers
+from tensorlang.elaborate.context import Context, rule
+from tensorlang.elaborate.state import State
+from tensorlang.elaborate.values import (
+    Invalid,
+    Unknowable,
+    Value,
+    aligned,
+    describe,
+    leaves,
+    with_leaves,
+)
+from tensorlang.ir import PARAM, Node, TensorType, current_origin, mark, refuse, walk
+from tensorlang.ir.ops import control
+from tensorlang.ir.ops import elementwise as e
+from tensorlang.ir.ops.views import broadcast, filled_with
+from tensorlang.ir.types import boolean, float32
+from tensorlang.syntax import tree as t
+
+
+def logical(value: Value, operator: str) -> Value:
+    if not numbers.is_tensor(value) or numbers.type_of(value).dtype is not boolean:
+        refuse(f"`{operator}` takes bool, not {describe(value)}", "compare it, as in `x != 0`")
+    return value
+
+
+def condition(cx: Context, tree: t.Tree) -> Node:
+    value = cx.operand(tree)
+    if not numbers.is_tensor(value) or numbers.type_of(value) != TensorType(boolean):
+        hint = "compare it, as in `x != 0`"
+        if isinstance(value, Node) and value.dtype is boolean:
+            hint = "reduce it with `.any()` or `.all()`, or choose element by element with `where`"
+        with cx.at(tree):
+            refuse(f"a condition must be a scalar bool, not {describe(value)}", hint)
+    return numbers.tensor(value)
+
+
+@rule(t.If)
+def _if(cx: Context, tree: t.If) -> Value:
+    def otherwise() -> Value:
+        if tree.otherwise is None:
+            return Invalid(CompileError("this `if` has no `else`, so it has no value", current_origin()))
+        return cx.block(tree.otherwise)
+
+    choice = condition(cx, tree.condition)
+    if (known := filled_with(choice)) is not None:
+        return cx.block(tree.then) if known else otherwise()
+    if cx.host.runs or any(n.op is PARAM and n.attrs["holds"] is not numbers.UNRUN for n in walk([choice])):
+        return _branch(cx, choice, lambda: cx.block(tree.then), otherwise)
+    # A real run may know this condition, and then would not check the branch that it does not take.
+    try:
+        value = _branch(cx, choice, lambda: cx.block(tree.then), otherwise)
+    except CompileError:
+        raise Unknowable from None
+    return Invalid(Unknowable()) if isinstance(value, Invalid) else value
+
+
+def _joined(a: Value, b: Value, problem: str) -> tuple[Node, Node]:
+    """Two leaves in the one type that they must share."""
+    if numbers.is_tensor(a) and numbers.is_tensor(b):
+        types = numbers.type_of(a), numbers.type_of(b)
+        if numbers.is_weak(a) and numbers.is_weak(b):
+            dtype = float32 if types[1].dtype is float32 else types[0].dtype
+            type = TensorType(dtype, max(types[0].shape, types[1].shape, key=len))
+        else:
+            type = types[0] if isinstance(a, Node) or numbers.is_weak(b) else types[1]
+        first, second = numbers.conformed(a, type), numbers.conformed(b, type)
+        if first and second:
+            return first, second
+        refuse(f"{problem}: {describe(a)} and {describe(b)}")
+    hint = "only a condition that is known at compile time can choose between such values"
+    refuse(f"{problem}: {describe(a)} and {describe(b)}", hint)
+
+
+def _branch(cx: Context, choice: Node, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    since, outer = mark(), cx.state
+    states, values = (State(outer), State(outer)), []
+    for state, run in zip(states, (then, otherwise)):
+        with cx.using(state=state):
+            value = run()
+            values.append(value if isinstance(value, Invalid) else cx.snapshot(value))
+    pairs: list[tuple[Node, Node]] = []
+
+    def join(a: Value, b: Value, problem: str) -> Callable[[list[Node]], Value]:
+        """Add the leaves that differ to `pairs`. Gives the way to make the value from the results."""
+        sides = list(zip(leaves(a), aligned(a, b, problem)))
+        places = {}
+        for i, (x, y) in enumerate(sides):
+            if isinstance(x, Node) or not (x is y or (type(x) is type(y) and x == y and x != 0.0)):
+                places[i] = len(pairs)
+                pairs.append(_joined(x, y, problem))
+        return lambda results: with_leaves(
+            a, [numbers.keeping_probe(results[places[i]], s) if i in places else s[0] for i, s in enumerate(sides)]
+        )
+
+    slots = {
+        slot: join(states[0].read(slot), states[1].read(slot), f"the branches give `{slot.name}` different types")
+        for slot in states[0].changes | states[1].changes
+    }
+    result = next((value for value in values if isinstance(value, Invalid)), None)
+    try:
+        make = None if result else join(values[0], values[1], "the branches of this `if` disagree")
+    except CompileError as error:
+        make, result = None, Invalid(error)
+    results = control.cond(choice, [a for a, _ in pairs], [b for _, b in pairs], since)
+    outer.changes.update({slot: build(results) for slot, build in slots.items()})
+    return make(results) if make else result
+
+
+def short_circuit(cx: Context, tree: t.Binary, left: Value) -> Value:
+    decisive, op = (False, e.and_) if tree.operator == "&&" else (True, e.or_)
+
+    def right() -> Value:
+        return logical(cx.operand(tree.right), tree.operator)
+
+    if logical(left, tree.operator) is decisive:
+        return left
+    if isinstance(left, bool) or left.rank:
+        return numbers.elementwise(op, left, right())
+    since, outer, inner = mark(), cx.state, State(cx.state)
+    with cx.using(state=inner):
+        value = numbers.tensor(right())
+    newer = walk([value], lambda node: node.serial < since)
+    if not inner.changes and not any(node.fallible or node.rank > value.rank for node in newer):
+        return op(left, value)  # so cheap and safe that a branch would cost more
+    decided = broadcast(numbers.tensor(decisive), value.shape)
+    needed = e.not_(left) if decisive else left
+    before = [outer.read(slot) for slot in inner.changes]
+    result, *after = control.cond(needed, [value, *inner.changes.values()], [decided, *before], since)
+    outer.changes.update(zip(inner.changes, after))
+    return result

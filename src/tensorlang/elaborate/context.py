@@ -1,0 +1,231 @@
+"""What the evaluator knows at one point of a program: the names in scope, the present state, and its host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Protocol, TypeVar
+
+from tensorlang.diagnostics import Origin, Source
+from tensorlang.elaborate.places import Place, Registry
+from tensorlang.elaborate.state import EFFECTS, Carried, State
+from tensorlang.elaborate.values import Bundle, Forward, Invalid, Namespace, Value, map_leaves, nearest, single
+from tensorlang.ir import Array, Node, Program, TensorType, Variable, at, refuse
+from tensorlang.ir.ops.effects import HostFunction, host_call
+from tensorlang.ir.types import uint64
+from tensorlang.syntax import tree as t
+
+_T = TypeVar("_T")
+_Rule = TypeVar("_Rule", bound=Callable[..., Value])
+RULES: dict[type, Callable[..., Value]] = {}
+"""How each kind of tree is evaluated. The rule for a link of a chain also takes the value on its left."""
+
+_HABITS = {
+    "True": "write `true`",
+    "False": "write `false`",
+    "len": "write `x.shape[0]` for a tensor, or `xs.count` for a list",
+    "int": "write `int32`",
+}
+
+
+def rule(kind: type[t.Tree]) -> Callable[[_Rule], _Rule]:
+    def register(function: _Rule) -> _Rule:
+        RULES[kind] = function
+        return function
+
+    return register
+
+
+class Host(Protocol):
+    """The evaluator's only way to the world outside."""
+
+    @property
+    def runs(self) -> bool:
+        """False when a program is only being checked."""
+
+    def run(self, program: Program) -> tuple[Array, ...]:
+        """Run a program that takes no inputs."""
+
+    def find(self, path: str, beside: Source) -> Source | str:
+        """The source of an imported module, always the same object, or the file name of a Python one."""
+
+    def perform(self, action: Callable[..., _T], /, *args: Any, **keywords: Any) -> _T:
+        """Call a function that reads files or runs Python."""
+
+
+@dataclass(eq=False)
+class Scope:
+    parent: Scope | None = None
+    names: dict[str, Value] = field(default_factory=dict)
+    fresh: list[str] = field(default_factory=list)
+    """The names that were bound here since this list was last emptied."""
+
+
+@dataclass(eq=False)
+class Loop:
+    carried: dict[str, Carried]
+    state: State
+    """The state of the body itself, outside any run-time `if`."""
+    yields: dict[str | int, Value] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call of a function or macro, or a file's top level."""
+
+    module: Namespace
+    scope: Scope
+    place: Place
+    function: str = ""
+    caller: Origin | None = None
+    captured: dict[str, Value] = field(default_factory=dict)
+    inputs: dict[str, Value] = field(default_factory=dict)
+    """The inputs, and the sizes that their annotations bound."""
+    outputs: dict[str | int, Value] = field(default_factory=dict)
+    loop: Loop | None = None
+    depth: int = 0
+    is_function: bool = False
+    in_function: bool = False
+    """Whether this is a function, or a macro that was applied in one."""
+    in_run_time_loop: bool = False
+    applied_in_loop: bool = False
+    """Whether this is a macro whose application stands in a run-time loop."""
+
+
+class Context:
+    def __init__(self, host: Host, library: Namespace) -> None:
+        self.host = host
+        self.library = library
+        self.variables = Registry()
+        self.stream = Variable("random.stream", TensorType(uint64))
+        self.frame = Frame(Namespace(""), Scope(), self.variables.root)
+        self.state = State()
+        self.training = False
+        self.differentiated: frozenset[Variable] | None = None
+        self.finished: dict[Node, Node] = {}
+        """The values of effects that ran in the middle of the present top-level statement."""
+
+    @contextmanager
+    def using(self, **fields: Any) -> Iterator[None]:
+        """Replace some of this context's fields for a while."""
+        before = {name: getattr(self, name) for name in fields}
+        vars(self).update(fields)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    @property
+    def at_top_level(self) -> bool:
+        """Whether the code at hand runs exactly once, now."""
+        return not self.frame.in_function and self.state.parent is None
+
+    def at(self, tree: t.Tree) -> at:
+        return at(Origin(tree.span, self.frame.function, self.frame.caller))
+
+    # Evaluation, from the least demanding to the most.
+
+    def refer(self, tree: t.Tree) -> Value:
+        """A tree's result as it is: a variable stays a variable, and a missing value is not yet an error."""
+        first, links = t.unchain(tree)
+        with self.at(first):
+            value = RULES[type(first)](self, first)
+        for link in links:
+            with self.at(link):
+                value = RULES[type(link)](self, link, value)
+        return value
+
+    def evaluate(self, tree: t.Tree) -> Value:
+        """A tree's present value."""
+        return self.present(self.refer(tree))
+
+    def operand(self, tree: t.Tree) -> Value:
+        """A tree's present value, looking through a bundle with one output."""
+        return self.present(single(self.refer(tree)))
+
+    def present(self, value: Value) -> Value:
+        if isinstance(value, Invalid):
+            raise value.error
+        return self.state.read(value) if isinstance(value, Variable) else value
+
+    def snapshot(self, value: Value) -> Value:
+        """A value with every variable in it replaced by its present value."""
+        return map_leaves(value, self.present)
+
+    def evaluate_at(self, key: object, label: str, tree: t.Tree) -> Value:
+        """Evaluate the right side of a binding, whose name goes to the variables that are made there."""
+        frame, outer = self.frame, self.frame.place
+        frame.place = outer.child(key, label)
+        try:
+            return self.evaluate(tree)
+        finally:
+            frame.place = outer
+
+    def statements(self, body: t.Block) -> Value:
+        value: Value = Bundle({})
+        for statement in body:
+            names = isinstance(statement, t.Naming) and statement.name
+            value = self.evaluate_at(statement, names, statement) if names else self.refer(statement)
+            value = self.frame.scope.names["^"] = value if isinstance(value, Invalid) else self.present(value)
+        return value
+
+    def block(self, body: t.Block) -> Value:
+        frame, outer = self.frame, self.frame.scope
+        frame.scope = Scope(outer)
+        try:
+            return self.statements(body)
+        finally:
+            frame.scope = outer
+
+    def effect(self, function: HostFunction, args: list[Node], gives: list[TensorType] | None = None) -> list[Node]:
+        """Call the host at run time, after every effect so far."""
+        self.state.changes[EFFECTS], *results = host_call(self.state.read(EFFECTS), function, args, gives or ())
+        return results
+
+    # Names.
+
+    def bind(self, name: str, value: Value) -> None:
+        self.frame.scope.names[name] = value
+        self.frame.scope.fresh.append(name)
+
+    def scope_of(self, name: str) -> Scope | None:
+        scope: Scope | None = self.frame.scope
+        while scope and name not in scope.names:
+            scope = scope.parent
+        return scope
+
+    def nearby(self, name: str) -> Value:
+        """What a name is bound to in this call or was when its closure was made; otherwise None."""
+        scope = self.scope_of(name)
+        value = scope.names[name] if scope else self.frame.captured.get(name)
+        return self.state.read(value) if isinstance(value, Carried) else value
+
+    def lookup(self, name: str) -> Value:
+        value = self.nearby(name)
+        if value is None and name != "^":
+            value = self.frame.module.get(name)
+            if value is None:
+                value = self.training if name == "training" else self.builtin(name)
+        if value is None:
+            self._unknown(name)
+        return value.resolve() if isinstance(value, Forward) else value
+
+    def builtin(self, name: str) -> Value:
+        return self.library.get(name) if self.frame.module.library or not name.startswith("_") else None
+
+    def _unknown(self, name: str) -> NoReturn:
+        if name == "^":
+            refuse("`^` is the value of the statement above, and there is none")
+        if name == "?":
+            refuse("`?` stands for any size only in an annotation", "in `reshaped`, write -1")
+        candidates = [*self.frame.captured, *self.frame.module.names]
+        scope: Scope | None = self.frame.scope
+        while scope:
+            candidates += scope.names
+            scope = scope.parent
+        hint = _HABITS.get(name) or nearest(name, candidates)
+        for module, form in (("_methods", "x.{}()"), ("nn", "nn.{}"), ("random", "random.{}"), ("train", "train.{}")):
+            if name in self.library.get(module).names:
+                hint = f"write `{form.format(name)}`"
+        refuse(f"unknown name `{name}`", hint or nearest(name, [*self.library.names, "training"]))

@@ -1,0 +1,80 @@
+"""Where a variable was made, which is both its identity and its name."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from tensorlang.ir import Variable
+
+
+class Place:
+    """One step on the path to a declaration: a binding, a loop's entry, or the application of a `macro`."""
+
+    def __init__(self, parent: Place | None = None, label: str = "", macro: bool = False) -> None:
+        self.parent = parent
+        self.label = label
+        self.macro = macro
+        self.variable: Variable | None = None
+        self._children: dict[Hashable, Place] = {}
+        self._owners: dict[Place, int] = {}  # the applications here that have made variables, numbered
+        self._in_macro: bool = parent is not None and (macro or parent._in_macro)
+        inherited = parent.title if parent and (self._in_macro or not label.isidentifier()) else ""
+        self.title: str = inherited or label
+        """What errors call a function without a name that is made here: the name that its user gave it."""
+
+    def child(self, key: Hashable, label: str, macro: bool = False) -> Place:
+        if key not in self._children:
+            self._children[key] = Place(self, label, macro)
+        return self._children[key]
+
+    def hold(self, variable: Variable) -> None:
+        self.variable = variable
+        place = self
+        while place.parent:
+            if place.macro:
+                place.parent._owners.setdefault(place, len(place.parent._owners))
+            place = place.parent
+
+    @property
+    def path(self) -> str:
+        labels = []
+        place = self
+        while parent := place.parent:
+            if not place.macro or not parent.parent:
+                labels.append(place.label)
+            elif len(parent._owners) > 1:
+                labels.append(str(parent._owners[place]))
+            place = parent
+        return ".".join(reversed(labels))
+
+
+class Registry:
+    """Every variable of a session, in the order of declaration."""
+
+    def __init__(self) -> None:
+        self.root = Place()
+        self.named: dict[str, Variable] = {}
+        self._new: dict[Variable, Place] = {}
+
+    def add(self, place: Place, variable: Variable) -> None:
+        place.hold(variable)
+        self._new[variable] = place
+
+    def by_name(self) -> dict[str, Variable]:
+        return self.named | self._name_new()
+
+    def fix_names(self) -> None:
+        """Make names final. Until a statement ends, a later application may still cause earlier ones to be numbered."""
+        self.named |= self._name_new()
+        self._new.clear()
+
+    def _name_new(self) -> dict[str, Variable]:
+        named: dict[str, Variable] = {}
+        for variable, place in self._new.items():
+            variable.name = path = place.path
+            count = 1
+            while variable.name in self.named or variable.name in named:
+                count += 1
+                variable.name = f"{path}_{count}"
+            named[variable.name] = variable
+        return named

@@ -1,0 +1,166 @@
+"""A program and the modules that it imports: runs their top levels, and compiles calls of their functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import PurePath
+
+from tensorlang.diagnostics import CompileError, Error, Origin, Source
+from tensorlang.elaborate import calls, library, numbers, python_calls
+from tensorlang.elaborate.context import Context, Frame, Host, Scope
+from tensorlang.elaborate.places import Place
+from tensorlang.elaborate.running import run_now, settle
+from tensorlang.elaborate.state import State
+from tensorlang.elaborate.values import (
+    Closure,
+    Forward,
+    Function,
+    Invalid,
+    Namespace,
+    Sizes,
+    Unknowable,
+    Value,
+    leaves,
+    map_leaves,
+)
+from tensorlang.ir import Array, Node, Program, at, current_origin, mark, refuse
+from tensorlang.syntax import parse
+from tensorlang.syntax import tree as t
+from tensorlang.syntax.statements import deep_stack
+
+# These add their rules and built-in names to tables when they are imported.
+for _name in ("statements", "intrinsics", "contractions", "transformations"):
+    import_module(f"tensorlang.elaborate.{_name}")
+
+
+class Session:
+    def __init__(self, host: Host) -> None:
+        self.cx = Context(host, Namespace("std", library=True))
+        library.install(self.cx)
+        self._modules: dict[Source | str, Namespace] = {}
+        self._running: list[Source] = []
+
+    @contextmanager
+    def _program(self, origin: Origin | None) -> Iterator[None]:
+        """Evaluate one statement or call from a clean state. An error that has no place gets `origin`."""
+        try:
+            with deep_stack(), self.cx.using(state=State(), finished={}, training=False, differentiated=None):
+                try:
+                    yield
+                finally:
+                    self.cx.variables.fix_names()
+        except RecursionError:
+            raise CompileError(calls.RECURSION[0], origin, calls.RECURSION[1]) from None
+        except MemoryError:
+            raise CompileError("there is not enough memory for this", origin) from None
+        except Error as error:
+            error.origin = error.origin or origin
+            raise
+
+    def run(self, source: Source, place: Place | None = None) -> Namespace:
+        """Run a file's statements in order. Gives its top-level names."""
+        cx, body = self.cx, parse(source).body
+        module = Namespace(PurePath(source.path).stem)
+        frame = Frame(module, Scope(None, module.names), place or cx.variables.root, caller=current_origin())
+        declared: dict[t.Tree, Value] = {}
+        for tree in reversed(body):
+            if isinstance(tree, t.Func) and tree.name:
+                module.names[tree.name] = Forward(self._resolver(frame, tree, declared))
+        self._running.append(source)
+        try:
+            with deep_stack(), cx.using(frame=frame):
+                for tree in body:
+                    self._statement(tree)
+                    if isinstance(tree, t.Func) and tree.name:
+                        declared[tree] = module.names[tree.name]
+        finally:
+            self._running.pop()
+        self._modules[source] = module
+        return module
+
+    def _resolver(self, frame: Frame, tree: t.Func, declared: dict[t.Tree, Value]) -> Callable[[], Value]:
+        top = Frame(frame.module, frame.scope, frame.place)
+
+        def resolve() -> Value:
+            if tree in declared:
+                return declared[tree]
+            with self.cx.using(frame=top):
+                return calls.close(self.cx, tree)
+
+        return resolve
+
+    def _statement(self, tree: t.Tree) -> None:
+        cx, scope, since = self.cx, self.cx.frame.scope, mark()
+        scope.fresh.clear()
+        with self._program(Origin(tree.span, "", cx.frame.caller)):
+            try:
+                if isinstance(tree, t.Import):
+                    with cx.at(tree):
+                        cx.bind(tree.name, self._import(tree))
+                    return
+                cx.statements([tree])
+                if isinstance(tree, t.Binding) and tree.keyword in ("var", "state"):
+                    scope.names["^"] = scope.names[tree.name]  # so that the first value is not kept as well
+                names = [*scope.fresh, "^"]
+                values = settle(cx, tuple(scope.names[name] for name in names), since)
+                scope.names.update(zip(names, values))
+            except Unknowable as error:
+                if cx.host.runs:
+                    raise CompileError("this needs a size that is known at compile time") from None
+                scope.names.update(dict.fromkeys([*scope.fresh, *_bound_names(tree), "^"], Invalid(error)))
+
+    def _import(self, tree: t.Import) -> Value:
+        host = self.cx.host
+        if tree.options is not None or "://" in tree.path:
+            from tensorlang.host.assets import fetch
+
+            return host.perform(fetch, tree.path, tree.options or "")
+        found = host.find(tree.path, tree.span.source)
+        if found in self._running:
+            cycle = [*self._running[self._running.index(found) :], found]
+            refuse(f"these imports form a cycle: {' -> '.join(source.path for source in cycle)}")
+        if found in self._modules:
+            return self._modules[found]
+        if isinstance(found, Source):
+            return self.run(found, self.cx.variables.root.child(found, tree.name))
+        from tensorlang.host.python import load_module
+
+        self._modules[found] = python_calls.namespace(tree.name, host.perform(load_module, found))
+        return self._modules[found]
+
+    def give(self, function: Function, attributes: dict[str, Value]) -> Value:
+        """Give attributes from outside the program. A macro whose attributes are then complete is applied."""
+        since = mark()
+        with self._program(function.origin), at(None):
+            return settle(self.cx, (calls.give(self.cx, function, attributes, None, object()),), since)[0]
+
+    def arrays(self, value: Value) -> tuple[Value, list[Array]]:
+        """A top-level value with nodes for its tensors, and the arrays of those nodes in order."""
+        with self._program(None):
+            value = _with_nodes(self.cx.snapshot(value))
+            nodes = run_now(self.cx, self.cx.state, [leaf for leaf in leaves(value) if isinstance(leaf, Node)])
+        return value, [node.attrs["value"].copy() for node in nodes]
+
+    def specialise(self, function: Function, args: list[Value], keywords: dict[str, Value]) -> tuple[Program, Value]:
+        """Compile a call, whose run-time inputs are parameters. Gives its result too, with a node for each output."""
+        cx = self.cx
+        inputs = [leaf for leaf in leaves((*args, *keywords.values())) if isinstance(leaf, Node)]
+        written_by_user = isinstance(function, Closure) and not function.module.library
+        frame = Frame(cx.frame.module, Scope(), cx.variables.root, in_function=True)
+        with self._program(function.origin), cx.using(frame=frame), at(None if written_by_user else function.origin):
+            result = _with_nodes(cx.snapshot(calls.call(cx, function, args, keywords)))
+            return cx.state.program(inputs, [leaf for leaf in leaves(result) if isinstance(leaf, Node)]), result
+
+
+def _with_nodes(value: Value) -> Value:
+    return map_leaves(value, lambda x: numbers.tensor(x) if numbers.is_tensor(x) or isinstance(x, Sizes) else x)
+
+
+def _bound_names(tree: t.Tree) -> list[str]:
+    if isinstance(tree, t.After):
+        return [name for statement in tree.body for name in _bound_names(statement)]
+    if isinstance(tree, t.Binding):
+        return [tree.name, *_bound_names(tree.value)]
+    return [link.name for link in t.unchain(tree)[1] if isinstance(link, t.Naming)]

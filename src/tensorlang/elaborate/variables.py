@@ -1,0 +1,131 @@
+"""Declaring and updating variables, and finding those that a function can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tensorlang.elaborate import numbers
+from tensorlang.elaborate.annotations import annotated
+from tensorlang.elaborate.context import Context
+from tensorlang.elaborate.running import run_now
+from tensorlang.elaborate.state import State
+from tensorlang.elaborate.values import (
+    Bundle,
+    Closure,
+    Composed,
+    Forward,
+    Function,
+    Namespace,
+    Value,
+    describe,
+    leaves,
+    single,
+    unwrapped,
+)
+from tensorlang.ir import PARAM, Node, Variable, refuse, walk
+from tensorlang.syntax import tree as t
+from tensorlang.syntax.names import free_names
+
+
+def declare(cx: Context, tree: t.Binding) -> Variable:
+    frame, name = cx.frame, tree.name
+    if frame.applied_in_loop:
+        hint = "apply it before the loop, or loop at compile time with `for i in indices(n)`"
+        refuse("this macro makes variables, which every iteration of the loop would share", hint)
+    for used in free_names(tree).read:
+        if used in frame.inputs and cx.nearby(used) is frame.inputs[used]:
+            refuse(f"the variable `{name}` is made once, so it cannot depend on the input `{used}`")
+    place = frame.place.child(tree, name)
+    at_once = cx.at_top_level and not place.variable
+    state = cx.state if at_once else State()
+    if not at_once:
+        state.params = cx.state.root.params
+    with cx.using(state=state):
+        value = cx.evaluate_at(tree, name, tree.value)
+        if tree.annotation:
+            (value,) = annotated(cx, [(name, tree.annotation, value)], fills=True)
+        first = numbers.tensor(value)
+    if not all(isinstance(size, int) for size in first.shape) or not (at_once or _is_closed(first, state)):
+        refuse(f"the variable `{name}` is made once, so its first value cannot depend on inputs")
+    trainable = tree.keyword == "var" and first.dtype.is_float
+    if trainable and frame.in_function and cx.training and cx.differentiated is not None:
+        hint = "declare it outside the function or in a macro, or use `state`"
+        refuse(f"`{name}` is declared inside a function, where the trainer cannot see it", hint)
+    if variable := place.variable:
+        if variable.type != first.type:
+            message = f"the variable `{name}` was made as {variable.type}, and now would be {first.type}"
+            refuse(message, "its shape cannot depend on inputs; each application of a macro has its own")
+        return variable
+    variable = Variable(name, first.type, trainable)
+    state.changes[variable] = first
+    if not at_once:
+        run_now(cx, state, [])
+    cx.variables.add(place, variable)
+    return variable
+
+
+def _is_closed(node: Node, state: State) -> bool:
+    entries = set(state.params.values())
+    return all(n.op is not PARAM or n in entries or n.attrs["holds"] is numbers.UNRUN for n in walk([node]))
+
+
+def update(cx: Context, variable: Variable, value: Value, name: str) -> Node:
+    if cx.training and variable in (cx.differentiated or ()):
+        refuse(f"the loss updates `{name}`, which is being trained", "declare it with `state` in place of `var`")
+    value = cx.present(single(value))
+    node = numbers.conformed(value, variable.type)
+    if node is None:
+        hint = f"a variable keeps its type and shape; `let {name} = ...` makes a new name"
+        refuse(f"the variable `{name}` is {variable.type}, so it cannot be given {describe(value)}", hint)
+    cx.state.changes[variable] = node
+    return node
+
+
+def reachable(cx: Context, root: Value) -> Bundle:
+    """The float `var`s that a value can reach through the names that it uses."""
+    seen: dict[int, Value] = {}
+    pending = [root]
+    while pending:
+        for value in leaves(pending.pop()):
+            if id(value) not in seen:
+                seen[id(value)] = value
+                pending += _uses(value)
+    found = cx.variables.by_name().items()
+    return Bundle({name: variable for name, variable in found if variable.trainable and id(variable) in seen})
+
+
+def _uses(value: Value) -> Iterator[Value]:
+    if isinstance(value, Forward):
+        yield value.resolve()
+    elif isinstance(value, Namespace) and not value.load:
+        yield from value.names.values()
+    elif isinstance(value, Function):
+        yield from value.attributes.values()
+        yield from value.stages if isinstance(value, Composed) else ()
+    if isinstance(value, Closure) and value.free:
+        for name in (*value.free.read, *value.free.assigned):
+            used = value.captured.get(name, value.module.names.get(name))
+            if name in value.free.read:
+                yield from (_part(used, part) for part in value.free.read[name])
+            elif isinstance(used, Variable):
+                yield used
+
+
+def _part(value: Value, part: str | None) -> Value:
+    """Only what `module.part` or `bundle:part` uses."""
+    inner = unwrapped(value)
+    names = inner.names if isinstance(inner, Namespace) else inner.entries if isinstance(inner, Bundle) else {}
+    return names.get(part, value) if part else value
+
+
+def named_variables(cx: Context, given: Value, attribute: str) -> dict[str, Variable]:
+    """A variable, or a list or bundle of them, by name."""
+    given = unwrapped(given)
+    cx.variables.by_name()  # brings names up to date
+    if isinstance(given, Bundle) and all(isinstance(entry, Variable) for entry in given.entries.values()):
+        return {str(key): entry for key, entry in given.entries.items()}
+    for leaf in leaves(given):
+        if not isinstance(leaf, Variable):
+            hint = "take them from `variables[f]`; `let` and `emit` give only a variable's present value"
+            refuse(f"`{attribute}` takes variables, not {describe(leaf)}", hint)
+    return {leaf.name: leaf for leaf in leaves(given)}

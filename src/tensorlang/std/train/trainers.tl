@@ -1,0 +1,49 @@
+// Trainers: macros that give a function which takes the loss's inputs, updates `wrt` and emits the loss's outputs.
+// `rate` is a number or a function of the step count, which starts at 0. `gradients` maps one bundle to another.
+
+func _unchanged(gradients) { emit gradients }
+
+// `Rule[w: variable, name: its name]` emits a function of the gradient, the rate and the step's number from 1.
+func _Trainer[loss, rate, wrt, gradients, Rule] {
+  trained = __variables[f: wrt]
+  if trained.count == 0 { __error("there are no variables to train", hint: "declare the weights with `var`") }
+  state count int32<> = 0
+  slots = for name, w in trained { yield Rule[w: w, name: name] }
+  emit step = func(inputs...) {
+    r = valueAndGrad[inTraining[loss], wrt: trained](inputs...)
+    changed = gradients(r:grad)
+    now = if __kind(rate) == "function" { rate(count) } else { rate }
+    count = count + 1
+    for name, update in slots { update(changed[name], now, count) }
+    emit r:value
+  }
+}
+
+func _Descent[w, name] {
+  emit update = func(g, rate, step) { w = w - w.dtype(rate) * g }
+}
+
+/// Gradient descent.
+func SGD[loss, rate, wrt = variables[loss], gradients = _unchanged] {
+  emit _Trainer[loss: loss, rate: rate, wrt: wrt, gradients: gradients, Rule: _Descent]
+}
+
+func _Adam[w, name, beta1, beta2, epsilon] {
+  type = _wide(w).dtype
+  state mean = zeros(w.shape, type)
+  state variance = zeros(w.shape, type)
+  emit update = func(g, rate, step) {
+    mean = beta1 * mean + (1 - beta1) * type(g)
+    variance = beta2 * variance + (1 - beta2) * type(g).squared()
+    // 1 - beta ** step, without the cancellation.
+    stride = type(rate) / -expm1(type(step) * log(beta1))
+    unbias = 1 / -expm1(type(step) * log(beta2))
+    w = w.dtype(type(w) - stride * mean / (sqrt(variance * unbias) + epsilon))
+  }
+}
+
+/// Adam (Kingma and Ba, 2015).
+func Adam[loss, rate, wrt = variables[loss], gradients = _unchanged, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8] {
+  rule = _Adam[beta1: beta1, beta2: beta2, epsilon: epsilon, ...]
+  emit _Trainer[loss: loss, rate: rate, wrt: wrt, gradients: gradients, Rule: rule]
+}
