@@ -33,7 +33,7 @@ def as_array(value: object, what: str, declared: DType | None = None) -> Array:
         raise CompileError(f"{what} cannot be a tensor: {error}") from None
     if array.dtype.name not in DTYPES:
         raise CompileError(f"{what} has the element type {array.dtype}, which Tensorlang lacks")
-    return np.require(array, DTYPES[array.dtype.name].numpy, "CAE")
+    return np.require(array, DTYPES[array.dtype.name].numpy, ["C", "A", "E"])
 
 
 def _holds_arrays(value: object) -> bool:

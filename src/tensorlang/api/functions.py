@@ -52,7 +52,8 @@ class Function:
 
     def _convert_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Compiled, tuple[Array, ...]]:
         arrays: list[Array] = []
-        forms = [self._form(key, value, arrays) for key, value in (*enumerate(args), *keywords.items())]
+        forms = [self._form(position, value, arrays) for position, value in enumerate(args)]
+        forms += [self._form(name, value, arrays) for name, value in keywords.items()]
         signature = (*forms, *keywords)
         if (compiled := self._compiled.get(signature)) is None:
             inputs = list(map(_parameters, forms))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from tensorlang.elaborate import numbers
@@ -55,7 +56,7 @@ def _from_end(position: Size, size: Size) -> Size:
 
 
 def _ascending(*sizes: Size) -> bool:
-    return all(not isinstance(gap := b - a, int) or gap >= 0 for a, b in zip(sizes, sizes[1:]))
+    return all(not isinstance(gap := b - a, int) or gap >= 0 for a, b in pairwise(sizes))
 
 
 def _part(item: Value, size: Size, of: str = "an axis of size") -> _Part:

@@ -179,9 +179,10 @@ class _RunTimeLoop:
         touched = list(state.params | state.writes)
         carries += [(state.entry(v), cx.state.read(v), state.read(v)) for v in touched]
         yields = {key: map_leaves(value, numbers.tensor) for key, value in loop.yields.items()}
+        stacks: list[Node] = []
         if going and goes_on:
             self._check_yields(yields, None)
-            last, stacks = control.while_loop([(param(going.type), going, goes_on), *carries], since)[1:], []
+            last = control.while_loop([(param(going.type), going, goes_on), *carries], since)[1:]
         else:
             assert self.span and counter
             self._check_yields(yields, self.span[1])

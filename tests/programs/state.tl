@@ -1,0 +1,61 @@
+// --- names
+func Block[] {
+  up = nn.Dense[inputs: 1, outputs: 1]
+  state seen = 0.0
+  emit apply = up -> nn.relu
+}
+blocks = for i in indices(2) { yield Block[] }
+Block[] -> Block[] -- pair
+func f(x) { emit blocks[1](x) -> pair }
+print(variables[f].matching("*.w").names) // prints: {blocks.0.up.w, blocks.1.up.w, pair.0.up.w, pair.1.up.w}
+// --- an input hides a variable
+var w = 1.0
+var v = 1.0
+func f(w) { emit w * v }
+print(variables[f].names) // prints: {v}
+// --- a variable in a function lasts
+func next(x) {
+  var calls = 10
+  calls = calls + 1
+  emit calls
+}
+func Main() {
+  for i in 0..2 { next([1, 2]) }
+  print(next(1)) // prints: 13
+}
+// --- saving and restoring
+var w = [1.0, 2.0]
+func Main() {
+  data.save("all.safetensors")
+  drawn = random.uniform(<4>)
+  w = 0
+  data.restore("all.safetensors")
+  print(w, (drawn == random.uniform(<4>)).all()) // prints: [1.0, 2.0] true
+}
+// --- restoring under another name
+var old = 5.0
+var new = 0.0
+data.save[of: {old}]("old.safetensors")
+data.restore[of: {new}]("old.safetensors", rename: {{"old", "new"}})
+print(new) // prints: 5.0
+// --- Adam's first step is the rate
+var w = float64([1, -1])
+step = train.Adam[loss: func(x) { emit (w * x).sum() }, rate: func(n) { emit 0.25 * (n + 1) }]
+func Main() {
+  step(x: [3, -5])
+  print(round(w * 1000)) // prints: [750.0, -750.0]
+}
+// --- a loss that updates what is trained
+var w = 1.0
+func loss() { w = w * 2; emit w } // refused: state
+train.SGD[loss: loss, rate: 1]()
+// --- a loss that hides a variable
+var v = 1.0
+func loss() { var w = 1.0; emit w * v } // refused: inside a function
+train.SGD[loss: loss, rate: 1]()
+// --- a first value from an input
+func f(x) { var w = x; emit w } // refused: input
+f(1.0)
+// --- an update of another shape
+var w = [1.0, 2.0]
+w = zeros(<3>) // refused: <2> | <3>
