@@ -9,11 +9,9 @@ from contextlib import ExitStack, contextmanager
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Lanes, Point, power_of_two
 from tensorlang.backends.native.llvm import Slot, Value
-from tensorlang.backends.native.loops.stages import Nest
+from tensorlang.backends.native.loops.stages import DEEPEST_BLOCK, Nest
 from tensorlang.backends.native.loops.terms import Axis, Index, load
 
-_DEEPEST_BLOCK = 512
-"""About how many terms are summed in registers. It keeps a panel's block in cache, and bounds rounding error."""
 _TALLEST_TILE = 14
 
 
@@ -87,11 +85,11 @@ class _Product:
         Gives the position of the depth axis that is cut, the block's range on it, and whether a block came before.
         """
         code, extents = self.code, [axis.extent for axis in self.depth]
-        if math.prod(extents) <= 2 * _DEEPEST_BLOCK:
+        if math.prod(extents) <= 2 * DEEPEST_BLOCK:
             yield 0, 0, None, None
             return
-        cut = next(i for i in range(len(extents)) if math.prod(extents[i + 1 :]) <= 2 * _DEEPEST_BLOCK)
-        most = max(1, _DEEPEST_BLOCK // math.prod(extents[cut + 1 :]))
+        cut = next(i for i in range(len(extents)) if math.prod(extents[i + 1 :]) <= 2 * DEEPEST_BLOCK)
+        most = max(1, DEEPEST_BLOCK // math.prod(extents[cut + 1 :]))
         size = math.ceil(extents[cut] / math.ceil(extents[cut] / most))
         with self._loops(self.depth[:cut]), code.loop(extents[cut], step=size) as start:
             before = self.point.offset(Index(dict.fromkeys(self.depth[:cut], 1))) + start

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self, TypeAlias
 
-from tensorlang.backends.native.loops.terms import Axis, Buffer, Expr, Index, Place, Rewriter, data_in, subterms
+from tensorlang.backends.native.loops.terms import Axis, Buffer, Expr, Index, Move, Place, Rewriter, data_in, subterms
 from tensorlang.diagnostics import Origin
 
 Buffers: TypeAlias = dict[Buffer, None]
@@ -17,6 +17,9 @@ Buffers: TypeAlias = dict[Buffer, None]
 # Roughly the cycles that an operation takes on a vector, doubled. The rest take 1.
 _WEIGHTS = {"constant": 0, "div": 8, "chain_div": 8, "sqrt": 10, "floor_div": 16, "mod": 16, "pow": 60, "atan2": 40}
 _WEIGHTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "erf"), 16)
+
+DEEPEST_BLOCK = 512
+"""About how many terms a product sums in registers. It keeps a panel's block in cache, and bounds rounding error."""
 
 _UNINTERRUPTED_STEPS = 2e9
 """A loop that does fewer scalar operations than this ends soon enough to need no check for Ctrl-C."""
@@ -100,14 +103,14 @@ class Nest:
         stores = (Store(*rewriter.place(s.buffer, s.index), rewriter.expr(s.value), s.combine) for s in self.stores)
         return replace(self, stores=tuple(stores))
 
-    def reindex(self, changes: Mapping[Axis, tuple[Index, Sequence[Axis]]]) -> Nest:
+    def reindex(self, changes: Mapping[Axis, tuple[Index, Sequence[Axis]]], move: Move | None = None) -> Nest:
         """Replace each given axis by an index over new axes, which take its place and its role."""
 
         def follow(axes: Iterable[Axis]) -> tuple[Axis, ...]:
             return tuple(new for axis in axes for new in (changes[axis][1] if axis in changes else [axis]))
 
         return replace(
-            self.rewrite(Rewriter({axis: index for axis, (index, _) in changes.items()})),
+            self.rewrite(Rewriter({axis: index for axis, (index, _) in changes.items()}, move)),
             axes=follow(self.axes),
             reduced=frozenset(follow(self.reduced)),
             ordered=frozenset(follow(self.ordered)),

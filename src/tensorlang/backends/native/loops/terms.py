@@ -256,6 +256,7 @@ def _affine(expr: Expr) -> Index | None:
 
 
 Place: TypeAlias = tuple[Buffer, Index]
+Move: TypeAlias = Callable[[Buffer, Index], Place]
 
 
 class Rewriter:
@@ -264,7 +265,7 @@ class Rewriter:
     def __init__(
         self,
         axes: Mapping[Axis, Index] | None = None,
-        move: Callable[[Buffer, Index], Place] | None = None,
+        move: Move | None = None,
         values: Mapping[Place, Expr] | None = None,
     ) -> None:
         self._axes = axes or {}

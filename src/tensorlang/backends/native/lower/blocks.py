@@ -162,22 +162,22 @@ class _Lowering:
         carries = [self._carried(first, param.attrs["holds"]) for first, param in zip(firsts[:carried], params)]
         results, orders = [tensor for tensor, _ in carries], [order for _, order in carries]
         operands = results + [builder.settle(x) for x in firsts[carried:]]
-        if not counted:
-            builder.block.append(Loop(results[0].at([]), (self._body(body, operands, results, orders),), node.origin))
-            return results
-
-        count = builder.settle(args[0]).at([])
-        counter = Axis(count.value if count.op == "constant" else count.dtype.limits[1])
-        targets = list(results)
-        for type in node.types[carried:]:
-            shape = known(type.shape)
-            orders.append(natural_order(shape[1:]))
-            results.append(builder.allocate(type.dtype, shape, (0, *(axis + 1 for axis in orders[-1]))))
-            targets.append(results[-1].entry(counter.index))
-        if counter.extent > 0:
-            now = Tensor(count.dtype, (), lambda _: position(counter.index, count.dtype))
-            block = self._body(body, [now, *operands], targets, orders)
-            builder.block.append(Loop(count, (block,), node.origin, counter, node.attrs["backward"]))
+        test = (builder.settle(args[0]) if counted else results[0]).at([])
+        targets, counter = list(results), None
+        if counted:
+            counter = steps = Axis(test.value if test.op == "constant" else test.dtype.limits[1])
+            operands.insert(0, Tensor(test.dtype, (), lambda _: position(steps.index, test.dtype)))
+            for type in node.types[carried:]:
+                shape = known(type.shape)
+                orders.append(natural_order(shape[1:]))
+                results.append(builder.allocate(type.dtype, shape, (0, *(axis + 1 for axis in orders[-1]))))
+                targets.append(results[-1].entry(steps.index))
+            if steps.extent <= 0:
+                return results
+        builder.loops.append((builder.depth + 1, {b for tensor, _ in carries for b in tensor.sources}, counter))
+        block = self._body(body, operands, targets, orders)
+        builder.loops.pop()
+        builder.block.append(Loop(test, (block,), node.origin, counter, node.attrs.get("backward", False)))
         return results
 
 

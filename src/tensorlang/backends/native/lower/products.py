@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from tensorlang.backends.native.loops.axes import coalesced
-from tensorlang.backends.native.loops.stages import Nest
+from tensorlang.backends.native.loops.stages import DEEPEST_BLOCK, Nest
 from tensorlang.backends.native.loops.terms import Axis, Expr, compute
 from tensorlang.backends.native.lower.layouts import natural_order, row_major
 from tensorlang.backends.native.lower.primitives import Result, reduction
@@ -16,7 +16,7 @@ from tensorlang.ir.types import boolean
 
 _TRANSPOSING_CYCLES = 0.3
 _HORIZONTAL_SUM_CYCLES = 6
-_UNPACKED_SPAN_BYTES = 256 << 10
+_UNPACKED_SPAN_BYTES = 512 << 10
 _ROWS_THAT_REPAY_PACKING = 48
 
 
@@ -30,7 +30,7 @@ def contraction(out: Result, a: Tensor, b: Tensor, labels: tuple[Labels, Labels,
 
     order = out.order or natural_order(out.shape)
     kept = [axes[labels[2][axis]] for axis in order if out.shape[axis] > 1]
-    column = _best_column(loads, kept, [axes[label] for label in summed], builder.lanes(out.dtype))
+    column = _best_column(builder, loads, kept, [axes[label] for label in summed])
     if column is None:
         every = [*labels[2], *summed]
         left, right = (_spread(x, names, every, sizes) for x, names in zip((a, b), labels))
@@ -71,8 +71,9 @@ def _terms(a: Tensor, b: Tensor, guards: Guards) -> Tensor:
     return elementwise("select", a.dtype, elementwise("equal", boolean, b, zero), zero, terms) if all(guards) else terms
 
 
-def _best_column(loads: list[Expr], kept: list[Axis], depth: list[Axis], lanes: int) -> Axis | None:
+def _best_column(builder: Builder, loads: list[Expr], kept: list[Axis], depth: list[Axis]) -> Axis | None:
     """The axis of the result to run register tiles along, or None where a plain reduction is quicker."""
+    lanes = builder.lanes(loads[0].dtype)
     outputs, terms = (math.prod(axis.extent for axis in group) for group in (kept, depth))
 
     def vectors(axis: Axis) -> float:
@@ -81,7 +82,9 @@ def _best_column(loads: list[Expr], kept: list[Axis], depth: list[Axis], lanes: 
     def tiled(axis: Axis) -> float:
         (operand,) = (x for x in loads if axis in x.axes)
         elements = math.prod(other.extent for other in (*kept, *depth) if other in operand.axes)
-        moved = (operand.index.stride(axis) != 1) * elements + (axis is not kept[-1]) * outputs
+        packed = elements if operand.index.stride(axis) != 1 and not builder.is_invariant(operand) else 0
+        # A result in another layout must be turned back, and keeps its neighbours from sharing tiles with it.
+        moved = packed if axis is kept[-1] else 2 * (packed + outputs)
         return max(vectors(axis) / 2, elements / lanes) + moved * _TRANSPOSING_CYCLES
 
     def plain(axis: Axis) -> float:
@@ -126,7 +129,7 @@ def _packed(builder: Builder, nest: Nest, rows: int) -> Nest:
     assert lane is not None
     depth = [axis for axis in nest.axes if axis in nest.reduced]
     step = min(abs(b.index.terms.get(axis, 0)) for axis in depth)
-    span = step * math.prod(axis.extent for axis in depth) * b.dtype.bytes
+    span = step * min(DEEPEST_BLOCK, math.prod(axis.extent for axis in depth)) * b.dtype.bytes
     scattered = step > lane.extent and span > _UNPACKED_SPAN_BYTES and rows >= _ROWS_THAT_REPAY_PACKING
     if not scattered and (lane.extent == 1 or b.index.stride(lane) == 1):
         return nest

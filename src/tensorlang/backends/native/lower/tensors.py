@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from tensorlang.backends.native.loops.axes import without_quotients
@@ -25,11 +25,16 @@ class Tensor:
     dtype: DType
     shape: tuple[int, ...]
     at: Callable[[Position], Expr]
-    cost: int = 0
-    """The work of one element. A view of a buffer has none."""
+    steps: Mapping[object, int] = field(default_factory=dict)
+    """The work of one element, in parts, so that what two operands share is counted once."""
     sources: frozenset[Buffer] = frozenset()
     depth: int = 0
     """How many calls deep `at` goes."""
+
+    @property
+    def cost(self) -> int:
+        """A view of a buffer has none."""
+        return sum(self.steps.values())
 
     @property
     def size(self) -> int:
@@ -37,7 +42,7 @@ class Tensor:
 
     def view(self, shape: Sequence[int], source: Callable[[Position], Position]) -> Tensor:
         """The tensor whose element at a position is this one's at `source(position)`."""
-        return replace(self, shape=tuple(shape), at=lambda where: self.at(source(where)), depth=self.depth + 1)
+        return derived(self.dtype, shape, lambda where: self.at(source(where)), self.cost, [self])
 
     def part(self, starts: Sequence[int], shape: Sequence[int], steps: Sequence[int] | None = None) -> Tensor:
         steps = steps or [1] * len(shape)
@@ -58,7 +63,9 @@ def stored(buffer: Buffer, shape: Sequence[int], order: Order | None = None) -> 
     """A buffer's content, with its axes laid out in `order`, or row-major."""
     strides = strides_of(shape, order or tuple(range(len(shape))))
     sources = frozenset([buffer])
-    return Tensor(buffer.dtype, tuple(shape), lambda where: load(buffer, weighted_sum(zip(where, strides))), 0, sources)
+    return Tensor(
+        buffer.dtype, tuple(shape), lambda where: load(buffer, weighted_sum(zip(where, strides))), {}, sources
+    )
 
 
 def filled(dtype: DType, shape: Sequence[int], value: Any) -> Tensor:
@@ -69,7 +76,9 @@ def derived(
     dtype: DType, shape: Sequence[int], at: Callable[[Position], Expr], cost: int, operands: Sequence[Tensor]
 ) -> Tensor:
     sources = frozenset().union(*(x.sources for x in operands))
-    return Tensor(dtype, tuple(shape), at, cost, sources, 1 + max(x.depth for x in operands))
+    return Tensor(
+        dtype, tuple(shape), at, {object(): cost} if cost else {}, sources, 1 + max(x.depth for x in operands)
+    )
 
 
 def elementwise(op: str, dtype: DType, *operands: Tensor) -> Tensor:
@@ -79,7 +88,8 @@ def elementwise(op: str, dtype: DType, *operands: Tensor) -> Tensor:
         elements = {x: x.at(where) for x in distinct}
         return compute(op, dtype, *(elements[x] for x in operands))
 
-    return derived(dtype, operands[0].shape, at, weight(op) + sum(x.cost for x in distinct), distinct)
+    steps = {part: cost for x in distinct for part, cost in x.steps.items()} | {object(): weight(op)}
+    return replace(derived(dtype, operands[0].shape, at, 0, distinct), steps=steps)
 
 
 def sweep(shape: Sequence[int]) -> tuple[list[Axis], list[Index]]:
@@ -102,6 +112,15 @@ class Builder:
         self.block: Block = []
         self.depth = 0
         self.origin: Origin | None = None
+        self.loops: list[tuple[int, set[Buffer], Axis | None]] = []
+        """For each enclosing loop: the depth of its body, its carried buffers and its counter."""
+
+    def is_invariant(self, element: Expr) -> bool:
+        """Whether a load gives the same in every iteration of the nearest loop, so that packing it is free."""
+        if not self.loops or element.inputs:
+            return False
+        depth, carried, counter = self.loops[-1]
+        return element.buffer.depth < depth and element.buffer not in carried and counter not in element.axes
 
     @contextmanager
     def nested(self) -> Iterator[Block]:

@@ -5,11 +5,23 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from tensorlang.backends.native.loops.stages import Stage
+from tensorlang.backends.native.loops.stages import Buffers
 
-Cluster = TypeVar("Cluster")
+
+class Work(Protocol):
+    """A stage, or several."""
+
+    @property
+    def reads(self) -> Buffers: ...
+    @property
+    def writes(self) -> Buffers: ...
+    @property
+    def fallible(self) -> bool: ...
+
+
+Cluster = TypeVar("Cluster", bound=Work)
 
 _EFFECTS = object()
 _MOST_CANDIDATES = 8
@@ -18,7 +30,7 @@ _MOST_CANDIDATES = 8
 class Dependencies:
     """An acyclic graph over the stages' positions."""
 
-    def __init__(self, stages: Sequence[Stage] = ()) -> None:
+    def __init__(self, stages: Sequence[Work] = ()) -> None:
         self.before: dict[int, set[int]] = {}
         self.after: dict[int, set[int]] = {}
         self._writer: dict[object, int] = {}
@@ -26,7 +38,7 @@ class Dependencies:
         for position, stage in enumerate(stages):
             self.add(position, stage)
 
-    def add(self, position: int, stage: Stage, alias: Callable[[int], int] = int) -> None:
+    def add(self, position: int, stage: Work, alias: Callable[[int], int] = int) -> None:
         """Append a stage. `alias` gives the node that an earlier position has been merged into."""
         reads: list[object] = list(stage.reads)
         writes: list[object] = list(stage.writes)
@@ -97,8 +109,7 @@ class Dependencies:
 
 
 def cluster(
-    stages: Sequence[Stage],
-    start: Callable[[int, Stage], Cluster],
+    stages: Sequence[Cluster],
     unite: Callable[[Cluster, Cluster], tuple[float, Cluster] | None],
 ) -> list[Cluster]:
     """Merge each stage with those that it depends on or shares an input with, the greatest gain first.
@@ -124,7 +135,7 @@ def cluster(
     for node, stage in enumerate(stages):
         siblings = [reader for buffer in stage.reads if (reader := graph.last_reader(buffer)) is not None]
         graph.add(node, stage, alias)
-        clusters[node] = start(node, stage)
+        clusters[node] = stage
         neighbours = sorted({*graph.before[node], *map(alias, siblings)})[-_MOST_CANDIDATES:]
         while neighbours:
             unions = [(other, union) for other in neighbours if (union := unite(clusters[other], clusters[node]))]

@@ -13,7 +13,7 @@ _MOST_STREAMS = 24
 
 
 def fuse_nests(block: Block, depth: int) -> Block:
-    return cluster(block, lambda _, stage: stage, _fuse)
+    return cluster(block, _fuse)
 
 
 def _strides(nest: Nest, index: Index) -> dict[tuple[int, int], Axis] | None:

@@ -16,11 +16,12 @@ from tensorlang.backends.native.loops.stages import Nest
 from tensorlang.backends.native.loops.terms import Axis, Buffer, Index
 from tensorlang.backends.native.passes.vectors import cycles, lanes_of
 
-# A core's own cache, less room for what else it holds; and cycles, on processors of the last ten years.
+# Round figures for processors of the last ten years. They steer choices, and never affect a result.
 CACHE_BYTES = 384 << 10
-_CYCLES_PER_NEAR_BYTE = 1 / 64
-_CYCLES_PER_FAR_BYTE = 1 / 16
-_CALL_CYCLES = 40
+"""A core's own cache, less room for what else it holds."""
+_CYCLES_PER_NEAR_BYTE = 1 / 128
+_CYCLES_PER_FAR_BYTE = 1 / 20
+_CALL_CYCLES = 30
 _FORK_CYCLES = 4000
 _ROWS_IN_A_TILE = 4
 
@@ -33,6 +34,20 @@ class Schedule(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """The bytes of each buffer that some stages touch, and their sum when counted again for each stage."""
+
+    buffers: dict[Buffer, float]
+    repeated: float
+
+    def __or__(self, other: Traffic) -> Traffic:
+        return Traffic(self.buffers | other.buffers, self.repeated + other.repeated)
+
+    def __mul__(self, count: int) -> Traffic:
+        return Traffic(self.buffers, self.repeated * count)
+
+
+@dataclass(frozen=True)
 class Plan:
     axes: dict[Nest, Axis]
     periods: dict[Buffer, int | None]
@@ -40,69 +55,57 @@ class Plan:
     written: frozenset[Buffer]
     units: int
     """The most tiles that there can be."""
-    most_tiles: float
-    """Beyond this many tiles, vectors or register tiles are no longer full."""
-    work: float
+    work: dict[float, float]
+    """Cycles, by the number of tiles beyond which vectors or register tiles are no longer full."""
     calls: int
-    cut: dict[Buffer, float]
-    """The bytes that the tiles share out between them."""
-    passes: float
-    """Those bytes, counted again for each stage that touches them."""
+    cut: Traffic
+    """What the tiles share out between them."""
+    whole: Traffic
+    """What every tile reads."""
     peak: float
-    """Those bytes, for the stage that touches most."""
-    whole: dict[Buffer, float]
-    """The bytes that every tile reads."""
-    rereads: float
+    """The bytes of `cut` for the stage that touches most."""
+    by_columns: bool
+    """Whether a product is cut across its panels."""
 
     def repeated(self, count: int) -> Plan:
         """For a loop around the stages."""
-        return replace(
-            self,
-            work=self.work * count,
-            calls=self.calls * count,
-            passes=self.passes * count,
-            rereads=self.rereads * count,
-        )
+        work = {most: amount * count for most, amount in self.work.items()}
+        return replace(self, work=work, calls=self.calls * count, cut=self.cut * count, whole=self.whole * count)
 
     def unite(self, other: Plan) -> Plan | None:
-        periods = dict(self.periods)
-        for buffer, period in other.periods.items():
-            if buffer in periods and (period is None or periods[buffer] != period):
-                if buffer in self.written or buffer in other.written:
-                    return None
-                period = None
-            periods[buffer] = period
         if (units := math.gcd(self.units, other.units)) < 2:
             return None
+        periods = self.periods | other.periods
+        for buffer in self.periods.keys() & other.periods.keys():
+            if self.periods[buffer] is None or self.periods[buffer] != other.periods[buffer]:
+                if buffer in self.written or buffer in other.written:
+                    return None
+                periods[buffer] = None
         return Plan(
             self.axes | other.axes,
             periods,
             self.written | other.written,
             units,
-            min(self.most_tiles, other.most_tiles),
-            self.work + other.work,
+            self.work | {most: amount + self.work.get(most, 0) for most, amount in other.work.items()},
             self.calls + other.calls,
             self.cut | other.cut,
-            self.passes + other.passes,
-            max(self.peak, other.peak),
             self.whole | other.whole,
-            self.rereads + other.rereads,
+            max(self.peak, other.peak),
+            self.by_columns or other.by_columns,
         )
 
     def schedule(self, threads: int) -> Schedule:
         """The quickest size of tile."""
-        once = sum(size * _byte_cycles(size * 4) for size in self.cut.values())
-        again = self.passes * _CYCLES_PER_FAR_BYTE
-        fixed = self.calls * _CALL_CYCLES + self.rereads * _byte_cycles(sum(self.whole.values()))
+        once = sum(size * _byte_cycles(size * 4) for size in self.cut.buffers.values())
+        spilled = max(once, self.cut.repeated * _CYCLES_PER_FAR_BYTE)
+        fixed = self.calls * _CALL_CYCLES + self.whole.repeated * _byte_cycles(sum(self.whole.buffers.values()))
         options = []
         for units in _tile_sizes(self.units, threads):
             share, tiles = units / self.units, math.ceil(self.units / units)
-            traffic = once if self.peak * share <= CACHE_BYTES else max(once, again)
-            each = (self.work + traffic) * share + fixed
-            if share * self.most_tiles < 1:  # only the stages that set the limit suffer, but it is not known which
-                each *= 1 + 0.1 * (1 / (share * self.most_tiles) - 1)
+            each = fixed + sum(amount * max(share, min(1, 1 / most)) for most, amount in self.work.items())
+            each += share * (once if self.peak * share <= CACHE_BYTES else spilled)
             # A smaller last tile needs its own code, which is not worth a slight gain.
-            each *= 1 if self.units % units == 0 else 1.03
+            each *= 1 if self.units % units == 0 else 1.02
             options.append(Schedule(each * tiles, units, False))
             if tiles > 1 and threads > 1:
                 # Spare tiles let a thread that runs ahead take over work.
@@ -132,54 +135,33 @@ def period_of(index: Index, axis: Axis) -> int | None:
     return period if low >= 0 and high < stride else None
 
 
-def footprint(nest: Nest, buffer: Buffer, index: Index) -> float:
-    return min(buffer.size, math.prod(axis.extent for axis in nest.axes if axis in index.axes)) * buffer.dtype.bytes
-
-
 def plans_for(nest: Nest, target: Target) -> list[Plan]:
-    work = cycles(nest, nest.vector, target)
-    plans = []
-    for axis in nest.axes:
-        if axis in nest.reduced or axis in nest.ordered:
-            continue
-        periods: dict[Buffer, int | None] = {}
-        cut: dict[Buffer, float] = {}
-        whole: dict[Buffer, float] = {}
-        for buffer, index in nest.places:
-            period = period_of(index, axis)
-            periods[buffer] = period if periods.get(buffer, period) == period else None
-            side = cut if axis in index.axes else whole
-            side[buffer] = min(buffer.bytes, side.get(buffer, 0) + footprint(nest, buffer, index))
-        if all(periods[buffer] for buffer in nest.writes):
-            most = axis.extent / _grain(nest, axis, target)
-            size = sum(cut.values())
-            written = frozenset(nest.writes)
-            plans.append(
-                Plan(
-                    {nest: axis},
-                    periods,
-                    written,
-                    axis.extent,
-                    most,
-                    work,
-                    1,
-                    cut,
-                    size,
-                    size,
-                    whole,
-                    sum(whole.values()),
-                )
-            )
-    return plans
+    free = (axis for axis in nest.axes if axis not in nest.reduced and axis not in nest.ordered)
+    plans = (_plan(nest, axis, target) for axis in free)
+    return [plan for plan in plans if all(plan.periods[buffer] for buffer in nest.writes)]
+
+
+def _plan(nest: Nest, axis: Axis, target: Target) -> Plan:
+    periods: dict[Buffer, int | None] = {}
+    sides: tuple[dict[Buffer, float], ...] = ({}, {})
+    for buffer, index in nest.places:
+        period = period_of(index, axis)
+        periods[buffer] = period if periods.get(buffer, period) == period else None
+        touched = math.prod(other.extent for other in nest.axes if other in index.axes) * buffer.dtype.bytes
+        side = sides[axis not in index.axes]
+        side[buffer] = min(buffer.bytes, side.get(buffer, 0) + touched)
+    cut, whole = (Traffic(side, sum(side.values())) for side in sides)
+    work = {axis.extent / _grain(nest, axis, target): cycles(nest, nest.vector, target)}
+    by_columns = nest.style == "product" and axis not in nest.stores[0].value.args[0].axes
+    return Plan(
+        {nest: axis}, periods, frozenset(nest.writes), axis.extent, work, 1, cut, whole, cut.repeated, by_columns
+    )
 
 
 def _grain(nest: Nest, axis: Axis, target: Target) -> int:
     """The fewest steps of an axis that run at full speed."""
     if nest.style == "product":
-        return _ROWS_IN_A_TILE if axis not in nest.stores[0].value.args[1].axes and len(nest.axes) <= 4 else 1
-    return (
-        lanes_of(nest, target)
-        if any(index.stride(axis) == 1 for _, index in nest.places[:2])
-        and (axis is nest.vector or nest.style == "transpose")
-        else 1
-    )
+        rows = [row for row in nest.axes if row not in nest.stores[0].value.args[1].axes | nest.reduced]
+        return _ROWS_IN_A_TILE if rows[-1:] == [axis] else 1
+    crosswise = nest.style == "transpose" and nest.loads[-1].index.stride(axis) == 1
+    return lanes_of(nest, target) if axis is nest.vector or crosswise else 1

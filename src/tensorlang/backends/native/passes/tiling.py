@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from tensorlang.backends.native.llvm import Target
-from tensorlang.backends.native.loops.stages import Block, Control, HostCall, Loop, Nest, Stage, Tiles, flatten
-from tensorlang.backends.native.loops.terms import Axis, Buffer, Index, Place, Rewriter, number
+from tensorlang.backends.native.loops.stages import Block, Buffers, Control, HostCall, Loop, Nest, Stage, Tiles, flatten
+from tensorlang.backends.native.loops.terms import Axis, Buffer, Index, Place, number
 from tensorlang.backends.native.passes.dependencies import cluster
 from tensorlang.backends.native.passes.plans import Plan, Schedule, plans_for
 from tensorlang.backends.native.passes.vectors import cycles
@@ -30,22 +31,34 @@ def tile(block: Block, target: Target, threads: int) -> Block:
 
 @dataclass(frozen=True)
 class _Group:
-    members: dict[int, Stage]
+    members: dict[int, tuple[Stage, Stage]]
+    """By position: each stage as it came, and with the blocks inside it tiled instead."""
     plans: list[Plan]
     cycles: float
     choice: tuple[Plan, Schedule] | None
     """None where the one member is best run as it is."""
-    untiled: dict[int, Stage]
-    """The members, with the blocks inside them tiled instead."""
+    reads: Buffers
+    writes: Buffers
+    fallible: bool = False
+
+
+def _passes_rows(first: _Group, second: _Group, plan: Plan) -> bool:
+    return not plan.by_columns and _passes_anything(first, second, plan)
+
+
+def _passes_anything(first: _Group, second: _Group, _: Plan) -> bool:
+    return not first.writes.keys().isdisjoint(second.reads)
+
+
+# A merger rules out others, so the kinds that build long pipelines go first. Neighbours that pass
+# nothing to each other gain only a barrier.
+_ROUNDS: tuple[Callable[[_Group, _Group, Plan], bool], ...] = (_passes_rows, _passes_anything, lambda *_: True)
 
 
 def _touches(stages: Block) -> Counter[Buffer]:
     counts: Counter[Buffer] = Counter()
     for stage in flatten(stages):
-        if isinstance(stage, Control):
-            counts.update(stage.tested.keys())
-        else:
-            counts.update({**stage.reads, **stage.writes}.keys())
+        counts.update((stage.tested if isinstance(stage, Control) else {**stage.reads, **stage.writes}).keys())
     return counts
 
 
@@ -56,7 +69,10 @@ class _Tiler:
         self.touches = _touches(block)
 
     def block(self, block: Block) -> tuple[Block, float]:
-        groups = cluster(block, self._start, self._unite)
+        """The tiled block, and its estimated cycles."""
+        groups = [self._alone(position, stage) for position, stage in enumerate(block)]
+        for allowed in _ROUNDS:
+            groups = cluster(groups, partial(self._unite, allowed))
         return [stage for group in groups for stage in self._stages(group)], sum(group.cycles for group in groups)
 
     def _plans(self, stage: Stage) -> list[Plan]:
@@ -69,50 +85,51 @@ class _Tiler:
     def _best(self, plans: list[Plan]) -> tuple[Plan, Schedule]:
         return min(((plan, plan.schedule(self.threads)) for plan in plans), key=lambda choice: choice[1].cycles)
 
-    def _start(self, position: int, stage: Stage) -> _Group:
-        plans, untiled = self._plans(stage), stage
+    def _alone(self, position: int, stage: Stage) -> _Group:
+        plans, inside = self._plans(stage), stage
         if isinstance(stage, Control):
             blocks, times = zip(*map(self.block, stage.blocks))
-            untiled = replace(stage, blocks=blocks)
+            inside = replace(stage, blocks=blocks)
             time = max(times) * ((stage.count or 1) if isinstance(stage, Loop) else 1)
         else:
             time = stage.steps if isinstance(stage, HostCall) else cycles(stage, stage.vector, self.target)
         choice = self._best(plans) if plans else None
-        if choice and (isinstance(stage, Nest) or choice[1].cycles < time):
-            return _Group({position: stage}, plans, choice[1].cycles, choice, {position: untiled})
-        return _Group({position: stage}, plans, time, None, {position: untiled})
+        if choice and not isinstance(stage, Nest) and time <= choice[1].cycles:
+            choice = None
+        time = choice[1].cycles if choice else time
+        return _Group({position: (stage, inside)}, plans, time, choice, stage.reads, stage.writes, stage.fallible)
 
-    def _unite(self, first: _Group, second: _Group) -> tuple[float, _Group] | None:
-        if len(first.members) + len(second.members) > _MOST_MEMBERS or not (
-            plans := _unions(first.plans, second.plans)
-        ):
+    def _unite(
+        self, allowed: Callable[[_Group, _Group, Plan], bool], first: _Group, second: _Group
+    ) -> tuple[float, _Group] | None:
+        if len(first.members) + len(second.members) > _MOST_MEMBERS:
             return None
-        choice = self._best(plans)
-        gain = first.cycles + second.cycles - choice[1].cycles
-        members, untiled = first.members | second.members, first.untiled | second.untiled
-        return (gain, _Group(members, plans, choice[1].cycles, choice, untiled)) if gain > -1 else None
+        plans = _unions(first.plans, second.plans)
+        if not any(allowed(first, second, plan) for plan in plans):
+            return None
+        choice = self._best([plan for plan in plans if allowed(first, second, plan)])
+        if (gain := first.cycles + second.cycles - choice[1].cycles) < -1:
+            return None
+        reads, writes = first.reads | second.reads, first.writes | second.writes
+        return gain, _Group(first.members | second.members, plans, choice[1].cycles, choice, reads, writes)
 
     def _stages(self, group: _Group) -> Block:
-        order = sorted(group.members)
+        members = [group.members[position] for position in sorted(group.members)]
         if group.choice is None or group.choice[1].units == group.choice[0].units:
-            return [group.untiled[position] for position in order]
+            return [inside for _, inside in members]
         plan, schedule = group.choice
-        stages = [group.members[position] for position in order]
-        tile = Axis(math.ceil(plan.units / schedule.units))
-        inside = _touches(stages)
+        stages = [stage for stage, _ in members]
+        tile, here = Axis(math.ceil(plan.units / schedule.units)), _touches(stages)
         private = {
             buffer: replace(buffer, size=buffer.size // plan.units * schedule.units)
             for buffer, period in plan.periods.items()
-            if buffer.slot is None and period and buffer.size % period == 0 and inside[buffer] == self.touches[buffer]
+            if buffer.slot is None and period and buffer.size % period == 0 and here[buffer] == self.touches[buffer]
         }
         cutter = _Cutter(plan, tile, schedule.units, private)
         sizes = [size for size in (schedule.units, plan.units % schedule.units) if size]
         blocks = tuple([cutter.cut(stage, size) for stage in stages] for size in sizes)
-        origin = next((stage.origin for stage in stages if not isinstance(stage, HostCall)), None)
-        count = number(int64, tile.extent)
-        return [
-            Tiles(count, blocks, origin, tile=tile, private=dict.fromkeys(private.values()), parallel=schedule.parallel)
-        ]
+        own = dict.fromkeys(private.values())
+        return [Tiles(number(int64, tile.extent), blocks, None, tile=tile, private=own, parallel=schedule.parallel)]
 
 
 def _unions(firsts: list[Plan], seconds: list[Plan]) -> list[Plan]:
@@ -135,12 +152,7 @@ class _Cutter:
         axis = self.plan.axes[stage]
         step = axis.extent // self.plan.units
         part = Axis(step * units)
-        nest = stage.reindex({axis: (self.tile.index * (step * self.units) + part.index, (part,))})
-        return (
-            nest
-            if self.private.keys().isdisjoint({**nest.reads, **nest.writes})
-            else nest.rewrite(Rewriter(move=self._move))
-        )
+        return stage.reindex({axis: (self.tile.index * (step * self.units) + part.index, (part,))}, self._move)
 
     def _move(self, buffer: Buffer, index: Index) -> Place:
         """In a private buffer, each period holds only the present tile's run."""
