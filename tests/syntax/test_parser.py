@@ -47,7 +47,9 @@ def test_absurd_nesting(opener):
         parse(Source("f.tl", "x = " + opener * 5000))
 
 
-WORDS = ["x", "f", "1", "2.5", '"a"', "true", "(", ")", "[", "]", "{", "}", "<", ">", ",", ";", ":", ".", "..", "...", "=", "->", "--", "+", "**", "@", "&&", "^", "\n", "func", "emit", "yield", "let", "var", "if", "else", "for", "in\n", "", "", "", "after", "import", "x:0", "sin", "zeros", "grad", "nn.relu", ".sum()", ".shape", "float32", "<2>", "[1,2]", "{1}", "f(x)", "print"]
+SYMBOLS = 'x f 1 2.5 "a" true ( ) [ ] { } < > , ; : . .. ... = -> -- + ** @ && ^ \n x:0 <2> [1,2] {1} f(x)'
+NAMES = "func emit yield let var if else for in after import sin zeros grad nn.relu .sum() .shape float32 print"
+WORDS = f"{SYMBOLS} {NAMES}".split(" ")
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)

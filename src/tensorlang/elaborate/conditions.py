@@ -52,14 +52,18 @@ def _if(cx: Context, tree: t.If) -> Value:
     choice = condition(cx, tree.condition)
     if (known := filled_with(choice)) is not None:
         return cx.block(tree.then) if known else otherwise()
-    if cx.host.runs or any(n.op is PARAM and n.attrs["holds"] is not numbers.UNRUN for n in walk([choice])):
-        return _branch(cx, choice, lambda: cx.block(tree.then), otherwise)
-    # A real run may know this condition, and then would not check the branch that it does not take.
     try:
         value = _branch(cx, choice, lambda: cx.block(tree.then), otherwise)
     except CompileError:
-        raise Unknowable from None
-    return Invalid(Unknowable()) if isinstance(value, Invalid) else value
+        if _known_when_run(cx, choice):
+            raise Unknowable from None
+        raise
+    return Invalid(Unknowable()) if isinstance(value, Invalid) and _known_when_run(cx, choice) else value
+
+
+def _known_when_run(cx: Context, choice: Node) -> bool:
+    """Whether a real run may know this condition, and so would not check the branch that it does not take."""
+    return not cx.host.runs and all(n.op is not PARAM or n.attrs["holds"] is numbers.UNRUN for n in walk([choice]))
 
 
 def _joined(a: Value, b: Value, problem: str) -> tuple[Node, Node]:

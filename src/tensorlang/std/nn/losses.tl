@@ -10,7 +10,8 @@ func crossEntropy(logits, labels Integral) {
   }
   classes = logits.shape[-1]
   wide = if labels.dtype == int32 { labels } else { int64(labels) }
-  checked = __require(int32(labels), wide >= 0 && wide < classes, "the label", labels, "is not one of", classes, "classes")
+  valid = wide >= 0 && wide < classes
+  checked = __require(int32(labels), valid, "the label", labels, "is not one of", classes, "classes")
   shifted = _shifted(logits)
   picked = where(range(classes) == checked.expanded(at: -1), shifted, 0).sum(squeezingAxes: -1)
   emit _floatType(logits)((log(exp(shifted).sum(squeezingAxes: -1)) - picked).mean())
