@@ -6,13 +6,13 @@ Both are found from the IR alone, so a cached program is never lowered.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from tensorlang.backends import located
 from tensorlang.backends.native.runtime.image import Site
 from tensorlang.diagnostics import RunError
-from tensorlang.ir import CONSTANT, PARAM, Array, Graph, Node, Program, Variable, walk
+from tensorlang.ir import CONSTANT, PARAM, Array, Graph, Node, Program, Variable
 from tensorlang.ir.ops.checks import REQUIRE, failure
 from tensorlang.ir.ops.effects import HOST_CALL
 
@@ -44,7 +44,7 @@ class Interface:
 
     def _visit(self, params: Sequence[Node], roots: Sequence[Node]) -> None:
         numbers: dict[Node, int] = {}
-        for node in dict.fromkeys([*params, *walk(roots)]):
+        for node in dict.fromkeys([*params, *_by_structure(roots)]):
             numbers[node] = len(numbers)
             self._note(node.op, node.types, [numbers[arg] for arg in node.args])
             if node.op is PARAM:
@@ -61,6 +61,19 @@ class Interface:
                     else:
                         self._note(name, value.tobytes() if node.op is CONSTANT else value)
         self._note([numbers[root] for root in roots])
+
+
+def _by_structure(roots: Sequence[Node]) -> Iterator[Node]:
+    """Operands first, in an order that does not depend on when the nodes were made."""
+    seen: set[Node] = set()
+    pending = [(root, False) for root in roots]
+    while pending:
+        node, entered = pending.pop()
+        if entered:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            pending += [(node, True), *((arg, False) for arg in node.args)]
 
 
 def site_of(node: Node) -> Site:

@@ -143,7 +143,9 @@ class _Lowering:
             passed = [g.params.index(g.results[index]) for g in branches if g.results[index] in g.params]
             if passed and passed[0] not in updated:
                 updated.add(passed[0])
-                result, order = self._carried(operands[passed[0]], None)
+                # It may become a variable's next value, so it is kept as whole as one, without being one.
+                state = any(buffer.holds for buffer in operands[passed[0]].sources)
+                result, order = self._carried(operands[passed[0]], node if state else None)
                 operands[passed[0]] = result
             else:
                 order = natural_order(known(type.shape))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tensorlang.backends.native.loops.stages import Block, Nest, Stage
+from tensorlang.backends.native.loops.stages import Block, Branch, Nest, Stage
 from tensorlang.backends.native.loops.terms import Buffer, Index, Place, Rewriter
 from tensorlang.backends.native.passes.dependencies import Dependencies
 
@@ -81,9 +81,12 @@ class _Copies:
         if not all(self._in_step(block[node], source, target, start) for node in writers & self.readers[target]):
             return False
         if target.holds and source.holds is not target.holds:
-            if any(block[node].fallible for node in writers):
+            # The variable must not change before anything that can fail, but for a branch that guards it too.
+            failing = {node for node in graph.before[copy] if block[node].fallible}
+            guarding = {node for node in failing & writers if source.holds and isinstance(block[node], Branch)}
+            if any(block[node].fallible for node in writers - guarding):
                 return False
-            earlier |= {node for node in graph.before[copy] if block[node].fallible}
+            earlier |= failing - guarding
         later = graph.after[copy] & self.writers[target]
         if not later.isdisjoint(readers) or graph.reaches(writers, earlier):
             return False
