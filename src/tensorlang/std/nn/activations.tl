@@ -1,7 +1,13 @@
-// Activations and normalisation.
+// Activations, and dropout.
 
 /// `x` where it is positive, and 0 elsewhere. Its slope at 0 is 0, and NaN stays NaN.
 func relu(x) { emit where(x <= 0, 0, x) }
+
+/// `x` where it is positive, and `slope * x` elsewhere.
+func leakyRelu(x, slope = 0.01) { emit where(x > 0, x * 1.0, slope * x) }
+
+/// `x` where it is positive, and `scale * (exp(x) - 1)` elsewhere.
+func elu(x, scale = 1) { emit where(x > 0, x * 1.0, scale * expm1(where(x > 0, 0, x))) }
 
 /// `1 / (1 + exp(-x))`.
 func sigmoid(x) { emit __sigmoid(x) }
@@ -11,6 +17,12 @@ func softplus(x) {
   // With `max` and `abs` in place of `where`, the derivatives at 0 would be wrong.
   emit where(x > 0, x, 0) + log1p(exp(where(x > 0, -x, x)))
 }
+
+/// `log(sigmoid(x))`, without underflow.
+func logSigmoid(x) { emit -softplus(-1.0 * x) }
+
+/// `x * sigmoid(x)`, also called swish.
+func silu(x) { emit x * sigmoid(x) }
 
 /// The Gaussian error linear unit, in its tanh form.
 func gelu(x) {
@@ -32,13 +44,6 @@ func softmax(x) {
 func logSoftmax(x) {
   shifted = _shifted(x)
   emit _floatType(x)(shifted - log(exp(shifted).sum(alongAxes: -1)))
-}
-
-/// `x` with mean 0 and variance 1 along the last axis, times `gain`, plus `bias`.
-func layerNorm(x, gain, bias, epsilon = 1e-5) {
-  centred = _wide(x) - _wide(x).mean(alongAxes: -1)
-  scale = 1 / sqrt(centred.squared().mean(alongAxes: -1) + epsilon)
-  emit _floatType(x)(centred * scale) * gain + bias
 }
 
 /// In training, `x` with each element zeroed with probability `rate` and the rest scaled up. Otherwise `x`.

@@ -1,16 +1,30 @@
 // Layers: macros that own their weights and emit a function.
 
-/// `x @ w + b`. The weights start normal with variance `1 / inputs`, and the bias at 0.
-func Dense[inputs, outputs, dtype = float32] {
-  var w dtype<inputs, outputs> = random.normal(<inputs, outputs>, dtype: dtype) / sqrt(inputs)
-  var b dtype<outputs> = 0
-  emit apply = func(x) { emit x @ w + b }
+// Normal weights that keep the variance of a sum of `inputs` terms.
+func _weights(shape, inputs, dtype) { emit random.normal(shape, dtype: dtype) / sqrt(inputs) }
+
+/// `x @ w + b`. The weights start normal with variance `1 / inputs`, and the bias at 0. `bias: false` leaves it out.
+func Dense[inputs, outputs, bias = true, dtype = float32] {
+  var w = _weights(<inputs, outputs>, inputs, dtype)
+  emit if bias {
+    var b dtype<outputs> = 0
+    func(x) { emit x @ w + b }
+  } else {
+    func(x) { emit x @ w }
+  }
 }
 
-/// `conv2d` from `inputs` channels to `outputs`, with a kernel `w` of `size` and a bias `b`.
-func Conv2D[inputs, outputs, size = 3, strides = 1, padding = "SAME", dilations = 1, groups = 1, dtype = float32] {
-  shape = _pair(size) + <inputs / groups, outputs>
-  var w = random.normal(shape, dtype: dtype) / sqrt(__product(shape[..-1]))
-  var b dtype<outputs> = 0
-  emit apply = func(x) { emit conv2d(x, w, strides, padding, dilations, groups) + b }
+/// The row of the table `w` for each integer from 0 to `count` - 1. The rows start normal with deviation `scale`.
+func Embedding[count, width, scale = 1, dtype = float32] {
+  var w = scale * random.normal(<count, width>, dtype: dtype)
+  emit apply = func(tokens Integral) { emit w[_oneOf(tokens, count, "the token", "rows")] }
 }
+
+// `numbers` as `int32`, or a run-time error unless each lies from 0 to `count` - 1.
+func _oneOf(numbers, count, what, among) {
+  wide = if numbers.dtype == int32 { numbers } else { int64(numbers) }
+  emit __require(int32(numbers), wide >= 0 && wide < count, what, numbers, "is not one of", count, among)
+}
+
+/// Each example of a batch as one row.
+func flatten(x) { emit x.reshaped(to: <x.shape[0], __product(x.shape[1..])>) }

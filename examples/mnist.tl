@@ -1,0 +1,37 @@
+// A LeNet learns to read handwritten digits.
+//
+//   tensorlang run examples/mnist.tl                       the 8,000 digits that ship with Tensorlang
+//   tensorlang run examples/mnist.tl --set folder=mnist    all 60,000, downloaded if they are missing
+
+func Features[inputs, outputs] {
+  emit nn.Conv2D[inputs: inputs, outputs: outputs, size: 5] -> nn.relu -> nn.maxPool
+}
+
+func scaled(images uint8<n, 28, 28, 1>) { emit images / 255 }
+
+lenet = scaled
+  -> Features[inputs: 1, outputs: 32]
+  -> Features[inputs: 32, outputs: 64]
+  -> nn.flatten
+  -> nn.Dense[inputs: 7 * 7 * 64, outputs: 512] -> nn.relu
+  -> nn.Dense[inputs: 512, outputs: 10]
+
+func loss(images, labels) { emit nn.crossEntropy(lenet(images), labels) }
+func score(images, labels) { emit nn.accuracy(lenet(images), labels) }
+
+func Main[folder = "", epochs = 3, batch = 50, rate = 0.002]() {
+  digits = if folder == "" { data.mnistSample() } else { data.mnist(folder) }
+  count = digits:trainLabels.shape[0]
+  steps = floorDiv(count, batch)
+  learn = train.Adam[loss: loss, rate: train.cosine[from: rate, steps: epochs * steps]]
+
+  for epoch in 0..epochs {
+    batches = data.batches(count, size: batch)
+    for i in 0..steps {
+      learn(digits:trainImages[batches[i]], digits:trainLabels[batches[i]])
+      progress(epoch * steps + i, epochs * steps, loss: ^)
+    }
+  }
+
+  emit accuracy = data.evaluate[score](digits:testImages, digits:testLabels)
+}
