@@ -11,7 +11,7 @@ from tensorlang.ir import Array, Executable, Program
 from tensorlang.ir.ops.effects import HostFunction
 from tensorlang.transforms import prepare
 
-BACKENDS = ("native", "reference")
+BACKENDS = ("native", "reference", "tensorflow")
 
 
 @dataclass(frozen=True)

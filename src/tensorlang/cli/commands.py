@@ -45,7 +45,7 @@ def _loading_options(command: Callable[..., int]) -> Callable[..., int]:
     options = (
         click.option("--seed", default=0, metavar="N", help="The start of the random stream. Default: 0."),
         _ROOTS,
-        click.option("--backend", default="native", callback=_backend, metavar="NAME", help="native or reference."),
+        click.option("--backend", default="native", callback=_backend, metavar="NAME", help="Default: native."),
         click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Default: one for each core."),
     )
     for option in reversed(options):
@@ -98,3 +98,17 @@ def test(paths: tuple[Path, ...], **options: Any) -> int:
     from tensorlang.cli.checking import run_tests
 
     return run_tests(paths, options)
+
+
+@tensorlang.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.option("--target", required=True, type=click.Choice(["metagraph", "savedmodel", "litert"]))
+@click.option("--output", required=True, metavar="PATH", help="A metagraph is text if this ends in .pbtxt.")
+@click.option("--restore", type=click.Path(exists=True, dir_okay=False), help="Take the variables from a checkpoint.")
+@_loading_options
+def build(file: str, target: str, output: str, restore: str | None, **options: Any) -> int:
+    """Run a file's statements, then export its entry points to TensorFlow."""
+    from tensorlang.cli.build import build_file
+
+    build_file(file, target, output, restore, options)
+    return 0
