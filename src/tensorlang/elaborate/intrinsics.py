@@ -85,6 +85,12 @@ def _as_shape(sizes: Signed) -> Sizes:
     return Sizes(sizes)
 
 
+@builtin("__asSize")
+def _as_size(size: Value) -> Value:
+    """A size that is not negative."""
+    return numbers.shape((size,))[0]
+
+
 @builtin("__product")
 def _product(sizes: Signed) -> Value:
     return product(sizes)
@@ -103,6 +109,8 @@ def _bytes(dtype: DType) -> int:
 @builtin("__identity")
 def _identity(combine: str, dtype: DType) -> Node:
     """The result of combining no elements, such as the least value of a type for "max"."""
+    if dtype.kind == "bool":
+        refuse("expected a type of numbers, found bool")
     return numbers.converted(reductions.identity(combine, dtype), dtype)
 
 
@@ -290,6 +298,12 @@ def _concat(cx: Context, parts: Entries, axis: int) -> Value:
         refuse("there is nothing to join")
     nodes = numbers.unified(cx.snapshot(parts))
     return numbers.keeping_probe(views.concat(nodes, numbers.axes(axis, nodes[0].rank)[0]), parts)
+
+
+@builtin("__gather")
+def _gather(x: Node, at: Entries) -> Value:
+    """`x[at]`, with a position for each leading axis."""
+    return indexing.read(x, at)
 
 
 @builtin("__scatter")

@@ -65,3 +65,9 @@ func where(condition, a, b) { emit __select(condition, a, b) }
 
 /// `x`, with a derivative of zero.
 func stopGradient(x) { emit __stopGradient(x) }
+
+/// `x`, raised to at least `low` and then lowered to at most `high`. Either limit may be left out.
+func clip(x, low = false, high = false) {
+  raised = if _given(low) { max(x, low) } else { x }
+  emit if _given(high) { min(raised, high) } else { raised }
+}

@@ -20,8 +20,68 @@ func expanded(x, at) {
 /// `x` with the order of its elements reversed along some axes, or else along all.
 func reversed(x, alongAxes = false) { emit __reverse(x, __reducedAxes(x, alongAxes, false)) }
 
-/// A copy of `x` in which `x[at]` is `to`. A list as `at` holds a position for each leading axis.
-func updated(x, at, to) { emit __scatter(x, at, to) }
+/// `x` without some axes of size 1: those `at`, or else all of them.
+func squeezed(x, at = false) {
+  dropped = __reducedAxes(x, at, false)
+  r = for axis, size in x.shape; shape = <> {
+    if _given(at) && __contains(dropped, axis) && size != 1 { __error("axis", axis, "of", x.shape, "does not have size 1") }
+    if size != 1 || !__contains(dropped, axis) { emit shape = shape + <size> }
+  }
+  emit __reshape(x, r:shape)
+}
+
+/// The elements of `x` as a vector.
+func flattened(x) { emit __reshape(x, <x.scalarCount>) }
+
+/// `x` with one axis moved to the position `to`, and the others in their order.
+func movingAxis(x, axis, to) { emit __moveAxis(x, axis, to) }
+
+/// `x` with two axes exchanged. By default it transposes each matrix of a batch.
+func swappingAxes(x, first = -2, second = -1) {
+  i = _axis(x, first)
+  j = _axis(x, second)
+  emit __transpose(x, _resized(_resized(indices(x.rank), i, j), j, i))
+}
+
+/// `x` repeated to fill the shape `to`, by the rules of broadcasting.
+func broadcasted(x, to) { emit __broadcast(x, to) }
+
+/// Copies of the whole of `x`, side by side. `times` counts them along each of the last axes.
+func tiled(x, times) {
+  times = __asShape(times)
+  shape = _repeated(1, max(0, times.count - x.rank)) + x.shape
+  times = _repeated(1, shape.count - times.count) + times
+  r = for axis, size in shape; single = <>; copies = <> {
+    emit single = single + <1, size>
+    emit copies = copies + <times[axis], size>
+    yield joined = times[axis] * size
+  }
+  emit x.reshaped(to: r:single).broadcasted(to: r:copies).reshaped(to: r:joined)
+}
+
+/// `x` with each slice along an axis repeated. `times` is one count, or a list with a count for each slice.
+func repeated(x, times, alongAxis = 0) {
+  axis = _axis(x, alongAxis)
+  size = x.shape[axis]
+  emit if __kind(times) == "number" {
+    x.expanded(at: axis + 1).tiled(<times> + _repeated(1, x.rank - axis - 1)).reshaped(to: _resized(x.shape, axis, size * times))
+  } else {
+    counts = __asShape(times)
+    if counts.count != size { __error("`times` has", counts.count, "counts for an axis of size", size) }
+    r = for i, count in counts; positions = <> { emit positions = positions + _repeated(i, __asSize(count)) }
+    x.gathered(at: r:positions, alongAxis: axis)
+  }
+}
+
+/// `x` with its elements moved `by` places along an axis. Those that leave at one end come in at the other.
+func rolled(x, by Integral<>, alongAxis = 0) {
+  axis = _axis(x, alongAxis)
+  size = x.shape[axis]
+  emit if size == 0 { x } else if __kind(by) == "number" {
+    shift = by % size
+    concat({_part(x, axis, size - shift, shift), _part(x, axis, 0, size - shift)}, axis)
+  } else { x.gathered(at: (range(size) - int32(int64(by) % size)) % size, alongAxis: axis) }
+}
 
 /// Each element times itself.
 func squared(x) { emit x * x }

@@ -48,3 +48,12 @@ func integers(shape, below Integral, dtype = int32) {
 
 /// The numbers from 0 to `n` - 1, in a random order.
 func permutation(n, dtype = int32) { emit dtype(__argsort(__randomBits(<n>))) }
+
+/// Positions along the last axis of `logits`, drawn with the probabilities `nn.softmax(logits)`. `shape` is that of
+/// the result, and the other axes of `logits` broadcast to it.
+func categorical(logits Number, shape = logits.shape[.._axis(logits, -1)]) {
+  // The greatest of the logits plus Gumbel noise. The noise is finite, so a logit of -inf is never drawn.
+  wide = _wide(logits).broadcasted(to: __asShape(shape) + logits.shape[-1..])
+  noise = -log(-log1p(-max(uniform(wide.shape, wide.dtype), wide.dtype.epsilon / 4)))
+  emit (wide - wide.max(alongAxes: -1) + noise).argmax(squeezingAxes: -1)
+}
