@@ -8,7 +8,8 @@ from os import PathLike, fspath
 
 from tensorlang.api.modules import Module
 from tensorlang.diagnostics import CompileError
-from tensorlang.elaborate import Session, annotations, calls, numbers
+from tensorlang.elaborate import Session, calls, numbers
+from tensorlang.elaborate.annotations import _unbound, belongs
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.values import Bundle, Closure, Family, Function, Value, single, unwrapped
 from tensorlang.host.checkpoints import RANDOM_STREAM, read_safetensors, restorer
@@ -79,12 +80,12 @@ def _dtype(cx: Context, annotation: t.Annotation) -> DType:
     """A family stands for the type that its literals have on their own."""
     declared = cx.operand(annotation.type) if annotation.type else float32
     if isinstance(declared, Family):
-        return float32 if annotations.belongs(float32, declared) else int32
+        return float32 if belongs(float32, declared) else int32
     return declared if isinstance(declared, DType) else refuse("expected a type such as `float32`")
 
 
 def _size(cx: Context, size: t.Tree, anonymous: str) -> Value:
-    for name in annotations._unbound(cx, size):
+    for name in _unbound(cx, size):
         if name == "?":
             return named_size(anonymous)
         cx.bind(name, named_size(name))

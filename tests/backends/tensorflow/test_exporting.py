@@ -52,6 +52,24 @@ def test_text_stays_text(loaded, capfd):
     assert capfd.readouterr().out == "{} %s -2\n"
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "nn.Conv2D[inputs: 1, outputs: 8, size: 3] -> nn.relu -> nn.maxPool",
+        "nn.Conv2D[inputs: 1, outputs: 8, size: 3] -> nn.relu",
+        "nn.flatten -> nn.Dense[inputs: 64, outputs: 8] -> nn.relu",
+    ],
+)
+def test_nan_survives_the_optimisers(tmp_path, layers):
+    module = tensorlang.compile(f"f = {layers}\nfunc F(x float32<n, 8, 8, 1>) {{ emit f(x) }}", backend="reference")
+    export(module, "savedmodel", tmp_path)
+    model, x = tf.saved_model.load(str(tmp_path)), np.ones((2, 8, 8, 1), np.float32)
+    x[0, 3, 3] = np.nan
+    expected = np.asarray(module.F(x))
+    assert np.isnan(expected).any()
+    np.testing.assert_allclose(model.signatures["F"](x=tf.constant(x))["result"], expected, atol=1e-5)
+
+
 def test_a_host_function_can_supply_its_node(tmp_path):
     class Gamma:
         def tensorflow_node(self, x):

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from tensorlang.backends.tensorflow.lowering import Lowering, rule
-from tensorlang.backends.tensorflow.operations import Tensor, cast, data_type, op
+from tensorlang.backends.tensorflow.operations import Tensor, cast, const, data_type, op
 from tensorlang.ir import DType, Node, Op, Shape
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import BROADCAST, broadcast_shapes, filled_with
@@ -72,17 +72,27 @@ def _add(lower: Lowering, node: Node, a: Node, b: Node) -> Tensor:
     return _apply(lower, node, a, b)
 
 
-@rule(e.maximum)
-def _maximum(lower: Lowering, node: Node, a: Node, b: Node) -> Tensor:
-    return op("Relu", lower(a)) if a.dtype in (float32, float64) and filled_with(b) == 0 else _apply(lower, node, a, b)
+def rectified(node: Node) -> Node | None:
+    """`x`, if the node is `max(x, 0)` or `where(x <= 0, 0, x)`."""
+    if node.dtype not in (float32, float64):
+        return None
+    if node.op is e.maximum and filled_with(node.args[1]) == 0:
+        return node.args[0]
+    if node.op is e.select and filled_with(node.args[1]) == 0:
+        test, _, x = node.args
+        return x if test.op is e.less_equal and test.args[0] is x and filled_with(test.args[1]) == 0 else None
+    return None
 
 
-@rule(e.select)
-def _select(lower: Lowering, node: Node, test: Node, a: Node, b: Node) -> Tensor:
-    at_most_zero = test.op is e.less_equal and test.args[0] is b and filled_with(test.args[1]) == 0
-    if b.dtype in (float32, float64) and at_most_zero and filled_with(a) == 0:
-        return op("Relu", lower(b))
-    return _apply(lower, node, test, a, b)
+@rule(e.maximum, e.select)
+def _choose(lower: Lowering, node: Node, *operands: Node) -> Tensor:
+    if (x := rectified(node)) is None:
+        return _apply(lower, node, *operands)
+    # Where an export is loaded, a `Relu` is fused into the product before it, and that kernel turns NaN into 0.
+    optimised = not (lower.target.python or lower.target.lite)
+    if optimised and lower(x).operation.kind not in ("Placeholder", "StatelessIf", "MaxPool"):
+        return op("Maximum", lower(x), const(0, x.dtype.numpy))
+    return op("Relu", lower(x))
 
 
 @rule(e.shift_left, e.shift_right)

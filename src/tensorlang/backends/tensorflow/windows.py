@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from tensorlang.backends.tensorflow.control import repaired
+from tensorlang.backends.tensorflow.elementwise import rectified
 from tensorlang.backends.tensorflow.lowering import Lowering, rule
 from tensorlang.backends.tensorflow.operations import Tensor, ints, op
 from tensorlang.ir import Array, Node, Op, TensorType, constant, known
@@ -113,7 +114,11 @@ def max_pool(lower: Lowering, x: Node, axes: tuple[int, ...]) -> Node | None:
         found = _MAX_POOL(e.convert(e.not_equal(image, image), float32), window=window)
         return e.select(e.equal(found, 0), pooled, math.nan)
 
-    return repaired(lower, _MAX_POOL(image, window=window), image, with_nans, image)
+    # A `relu` gives the same after pooling as before, and has less to do there. LiteRT would rather fuse it.
+    inner = None if lower.target.lite else rectified(image)
+    image = inner or image
+    pooled = repaired(lower, _MAX_POOL(image, window=window), image, with_nans, image)
+    return e.maximum(pooled, 0) if inner else pooled
 
 
 @rule(_MAX_POOL)
