@@ -21,6 +21,7 @@ from tensorlang.elaborate.values import (
     Function,
     Sizes,
     Value,
+    Weak,
     describe,
     map_leaves,
     mismatch,
@@ -31,6 +32,7 @@ from tensorlang.ir import DTYPES, DType, Node, Shape, refuse, show_shape
 from tensorlang.ir.ops import checks, effects, reductions, views
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.sizes import exact_quotient, product
+from tensorlang.ir.types import float64
 
 _ALIASES = {"half": "float16", "float": "float32", "double": "float64"}
 BUILTINS[""] |= DTYPES | FAMILIES | {alias: DTYPES[name] for alias, name in _ALIASES.items()}
@@ -132,6 +134,30 @@ def _expect(x: Value, wanted: Value) -> Value:
 def _unified(values: Entries, floating: bool = False) -> Value:
     """A list of tensors in the one type that mixing them gives."""
     return tuple(numbers.unified(values, floating))
+
+
+def _all_known_weak(values: Entries) -> bool:
+    return all(type(single(value)) in (int, float, Weak) for value in values)
+
+
+@builtin("__widened")
+def _widened(values: Entries) -> Value:
+    """A list of numbers as floats of one type with at least 32 bits. Weak ones on their own are `float64`."""
+    if _all_known_weak(values):
+        return tuple(numbers.tensor(value, float64) for value in values)
+    nodes = numbers.unified(values, floating=True)
+    if not nodes[0].dtype.is_float:
+        refuse("expected numbers, found bool", "convert it with `float32(...)`")
+    return tuple(e.convert(node, node.dtype.wide) for node in nodes)
+
+
+@builtin("__narrowed")
+def _narrowed(result: Node, values: Entries) -> Value:
+    """What was computed from `__widened(values)`, in the type that `sqrt` and its kin would give."""
+    if _all_known_weak(values) and (array := numbers.known_array(result)) is not None:
+        return numbers.weak(array)
+    dtype = numbers.unified(values, floating=True)[0].dtype
+    return numbers.keeping_probe(e.convert(result, dtype), list(map(single, values)))
 
 
 @builtin("__broadcastShapes")

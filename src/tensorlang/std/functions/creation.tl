@@ -40,7 +40,7 @@ func linspace(start <>, stop <>, count, endpoint = true, dtype = _floatType(star
 
 /// A list with the coordinates of a grid, one tensor for each vector. With the `indexing` "ij" vector k runs along
 /// axis k. With "xy", as in NumPy, the first two axes change places.
-func meshgrid(vectors <?>..., indexing = "xy") {
+func meshgrid(vectors... <?>, indexing = "xy") {
   _oneOf("indexing", indexing, {"xy", "ij"})
   emit broadcastTogether(for i, vector in vectors {
     axis = if indexing == "xy" && vectors.count > 1 && i < 2 { 1 - i } else { i }

@@ -21,11 +21,46 @@ func mean(x, alongAxes = false, squeezingAxes = false) {
   emit _floatType(x)(total / _reducedCount(x, alongAxes, squeezingAxes))
 }
 
-/// The mean squared distance from the mean.
-func variance(x, alongAxes = false, squeezingAxes = false) {
+/// The sum of squared distances from the mean, over the count less `correction`. A correction of 1 is Bessel's.
+func variance(x, alongAxes = false, squeezingAxes = false, correction Number<> = 0) {
   centred = _wide(x) - _wide(x).mean(__reducedAxes(x, alongAxes, squeezingAxes))
-  emit _floatType(x)((centred * centred).mean(alongAxes, squeezingAxes))
+  count = _reducedCount(x, alongAxes, squeezingAxes)
+  freedom = if __kind(correction) == "number" && correction == 0 { count } else { max(count - correction, 0) }
+  emit _floatType(x)((centred * centred).sum(alongAxes, squeezingAxes) / freedom)
 }
+
+// The square root, with a slope of 0 at 0.
+func _root(x) { emit where(x == 0, 0, sqrt(x)) }
+
+/// The square root of `variance`. Its gradient is 0 where it is 0.
+func standardDeviation(x, alongAxes = false, squeezingAxes = false, correction = 0) {
+  emit _floatType(x)(_root(_wide(x).variance(alongAxes, squeezingAxes, correction)))
+}
+
+/// The length `(abs(x) ** order).sum() ** (1 / order)`, without overflow on the way. The orders `inf` and `-inf` give
+/// the greatest and the least magnitude, and 0 counts what is not zero. Its gradient is 0 where it is 0.
+func norm(x Number, alongAxes = false, squeezingAxes = false, order = 2) {
+  if __kind(order) != "number" { __error("`order` must be a number that is known at compile time, not", order) }
+  sizes = abs(_wide(x))
+  length = if order == 0 { x.nonzeroCount(alongAxes, squeezingAxes) }
+  else if order == 1 { sizes.sum(alongAxes, squeezingAxes) }
+  else if order == -inf { sizes.min(alongAxes, squeezingAxes) }
+  else if order == inf {
+    greatest = sizes.max(alongAxes, squeezingAxes)
+    where(greatest < 0, 0, greatest) // that of no elements is -inf
+  } else {
+    extreme = stopGradient(_reduce(sizes, if order > 0 { "max" } else { "min" }, __reducedAxes(x, alongAxes, squeezingAxes), false))
+    scale = where(extreme > 0 && extreme < inf, extreme, 1)
+    // Squaring `x` itself keeps the curvature at a zero element, which `abs` would lose.
+    total = ((if order % 2 == 0 { _wide(x) } else { sizes }) / scale) ** order -> .sum(alongAxes, squeezingAxes)
+    (if order == 2 { _root(total) } else if order > 0 { where(total == 0, 0, total ** (1 / order)) } else { total ** (1 / order) }) *
+      scale.reshaped(to: total.shape)
+  }
+  emit _floatType(x)(length)
+}
+
+/// How many elements are not zero, as `int32`.
+func nonzeroCount(x, alongAxes = false, squeezingAxes = false) { emit bool(x).sum(alongAxes, squeezingAxes) }
 
 /// The greatest element, or NaN if there is one.
 func max(x, alongAxes = false, squeezingAxes = false) {
@@ -67,9 +102,4 @@ func logSumExp(x, alongAxes = false, squeezingAxes = false) {
   shift = where(abs(greatest) < inf, greatest, 0)
   total = exp(_wide(x) - shift).sum(alongAxes, squeezingAxes)
   emit _floatType(x)(log(total) + shift.reshaped(to: total.shape))
-}
-
-/// Running totals along one axis, each including its own element.
-func cumulativeSum(x, alongAxis = 0) {
-  emit __moveAxis(__cumulate(__moveAxis(_counted(x), alongAxis, -1), "add"), -1, alongAxis)
 }

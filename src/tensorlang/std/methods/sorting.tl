@@ -1,12 +1,5 @@
 // Sorting and selecting along one axis.
 
-// For each row along the last axis, the elements at that row's `positions`.
-func _alongRows(x, positions) {
-  rows = __product(x.shape[..-1])
-  flat = positions.reshaped(to: <rows, positions.shape[-1]>)
-  emit x.reshaped(to: <rows, x.shape[-1]>)[range(rows).expanded(at: 1), flat].reshaped(to: positions.shape)
-}
-
 // Equal elements keep their order either way. NaN counts as the greatest.
 func _order(x, descending) {
   emit if descending {
@@ -22,16 +15,46 @@ func argsort(x, alongAxis = -1, descending = false) {
 }
 
 /// `x` sorted along an axis.
-func sorted(x, alongAxis = -1, descending = false) {
-  rows = __moveAxis(x, alongAxis, -1)
-  emit __moveAxis(_alongRows(rows, _order(rows, descending)), -1, alongAxis)
-}
+func sorted(x, alongAxis = -1, descending = false) { emit x.taken(x.argsort(alongAxis, descending), alongAxis) }
 
 /// The `k` greatest `:values` along an axis, greatest first, and their `:indices`.
 func topK(x, k, alongAxis = -1) {
-  rows = __moveAxis(x, alongAxis, -1)
-  if k > rows.shape[-1] { __error("cannot take the top", k, "of", rows.shape[-1]) }
-  positions = __slice(_order(rows, true), _repeated(0, x.rank), rows.shape[..-1] + <k>)
-  emit values = __moveAxis(_alongRows(rows, positions), -1, alongAxis)
-  emit indices = __moveAxis(positions, -1, alongAxis)
+  axis = _axis(x, alongAxis)
+  if k < 0 || k > x.shape[axis] { __error("cannot take the top", k, "of", x.shape[axis]) }
+  positions = _part(x.argsort(axis, descending: true), axis, 0, k)
+  emit values = x.taken(positions, axis)
+  emit indices = positions
+}
+
+// The vector `x`, cut or filled up to `count` elements, with `fill` from the position `used` on.
+func _fitted(x, count, used, fill) {
+  longer = pad(x, {{0, max(0, __asSize(count) - x.shape[0])}})
+  emit where(range(count) < used, longer[..count], fill)
+}
+
+/// The positions of the first `count` elements that are not zero, as `int32<count, x.rank>`. Spare rows hold `fill`.
+func nonzero(x, count = x.scalarCount, fill Integral<> = -1) {
+  if x.rank == 0 { __error("a scalar has no positions") }
+  found = x.nonzeroCount()
+  flat = _fitted((!bool(x)).flattened().argsort(), count, found, 0)
+  positions = for axis, size in x.shape { yield floorDiv(flat, max(1, __product(x.shape[axis + 1..]))) % max(1, size) }
+  emit where(range(count).expanded(at: 1) < found, stack(positions, axis: 1), fill)
+}
+
+/// The first `count` distinct `:values`, in ascending order, with the `:indices` in `x.flattened()` at which each
+/// first occurs and their `:counts`. Spare places hold `fill`, -1 and 0. `:inverse` has the shape of `x` and holds the
+/// rank of each element among the distinct values, and `:found` says how many there are. Each NaN is distinct.
+func unique(x, count = x.scalarCount, fill = x.dtype(0)) {
+  size = x.scalarCount
+  order = x.flattened().argsort()
+  ascending = x.flattened()[order]
+  first = range(size) == 0 || ascending != ascending.rolled(1)
+  ranks = first.cumulativeSum() - 1
+  starts = (!first).argsort()
+  distinct = first.sum()
+  emit values = _fitted(ascending[starts], count, distinct, fill)
+  emit indices = _fitted(order[starts], count, distinct, -1)
+  emit counts = _fitted(zeros(<size>, int32).adding(1, at: ranks), count, distinct, 0)
+  emit inverse = ranks.updated(at: order, to: ranks).reshaped(to: x.shape)
+  emit found = distinct
 }

@@ -1,0 +1,214 @@
+// Orthogonal decompositions, and what follows from singular values. They are arranged as in solving.tl.
+
+// Householder's method on a matrix that is not wide, with LAPACK's signs. `flips` is -1 where no reflection was needed.
+func _householder(a <m, n>) {
+  reflections = for k in 0..n; r = a {
+    head = r[k, k]
+    tail = where(range(m) > k, r[.., k], 0)
+    skipped = (tail == 0).all()
+    pivot = where(skipped, head, -copySign(hypot(head, tail.norm()), head))
+    v = where(range(m) == k, 1, tail / where(skipped, 1, head - pivot))
+    weight = where(skipped, 0, 1 - head / pivot)
+    emit r = r - outer(v, weight * (v @ r))
+    yield vectors = v
+    yield weights = weight
+  }
+  product = for step in 0..n; q = eye(m, n, dtype: a.dtype) {
+    v = reflections:vectors[n - 1 - step]
+    emit q = q - outer(v, reflections:weights[n - 1 - step] * (v @ q))
+  }
+  emit q = product:q
+  emit r = reflections:r[..n].upperTriangle()
+  emit flips = where(reflections:weights == 0, a.dtype(-1), 1)
+}
+
+func _householderBackward(a, y, g) {
+  inner = y:r @ g:r.upperTriangle().transposed() - g:q.transposed() @ y:q
+  mirrored = inner.lowerTriangle() + inner.lowerTriangle(-1).transposed()
+  emit _triangularSolve[lower: false](y:r, (g:q + y:q @ mirrored).transposed()).transposed()
+}
+
+func _qr[fullMatrices](a <m, n>) {
+  k = min(m, n)
+  width = if fullMatrices { m } else { k }
+  thin = if k > 0 { customGrad[_householder, backward: _householderBackward](a[.., ..k]) } else { false }
+  emit q = if k == 0 { eye(m, width, dtype: a.dtype) } else if width == k { thin:q } else {
+    // The reflections multiply to I - Y @ T @ Yᵀ, and its first columns, `known`, determine the rest.
+    known = thin:q * thin:flips - eye(m, k, dtype: a.dtype)
+    rest = known @ _solve(known[..k].transposed(), known[k..].transposed())
+    concat({thin:q, eye(m, m - k, offset: -k, dtype: a.dtype) + rest}, axis: 1)
+  }
+  emit r = if k == 0 { zeros(<width, n>, a.dtype) } else {
+    pad(concat({thin:r, thin:q.transposed() @ a[.., k..]}, axis: 1), {{0, width - k}, 0})
+  }
+}
+
+/// `:q`, with orthonormal columns, and the upper triangular `:r`, whose product is `a`. For `<m, n>`, `q` has
+/// `min(m, n)` columns, or `m` with `fullMatrices`. The derivative needs the first `min(m, n)` columns to be independent.
+func qrDecomposition(a Number, fullMatrices bool<> = false) {
+  _matrices(a)
+  emit _eachMatrix[_qr[fullMatrices: fullMatrices]](a)
+}
+
+// Jacobi's method. In round k, row i is paired with row (k - i) % n, so n rounds meet every pair once.
+_MOST_SWEEPS = 60
+
+// For each row, the rotation that clears `off` in the symmetric block of its own and its partner's `diagonal`.
+func _rotations(diagonal <n>, off, partners, tolerance) {
+  needed = partners != range(n) && abs(off) > tolerance * (sqrt(abs(diagonal)) * sqrt(abs(diagonal[partners])))
+  gap = 0.5 * diagonal[partners] - 0.5 * diagonal
+  tangent = where(needed, off / (abs(gap) + hypot(gap, off)), 0)
+  tangent = where(gap > 0 || (gap == 0 && range(n) < partners), tangent, -tangent)
+  emit cosine = (1 / sqrt(1 + tangent * tangent)).expanded(at: 1)
+  emit sine = cosine * tangent.expanded(at: 1)
+  emit needed
+}
+
+func _rotated(x, turn, partners) { emit turn:cosine * x - turn:sine * x[partners] }
+
+// Rotate the rows of `x` and of a `basis` until nothing is left to clear: both sides of a symmetric `x` if `twoSided`,
+// and otherwise until its rows are orthogonal.
+func _jacobi(x <n, m>, twoSided) {
+  emit for x = x; basis = eye(n, dtype: x.dtype); moving = true; sweeps = 0; moving && sweeps < _MOST_SWEEPS {
+    sweep = for k in 0..n; y = x; turned = basis; moved = false {
+      partners = (k - range(n)) % n
+      turn = if twoSided {
+        _rotations(y.diagonal(), mean(y[range(n), partners], y[partners, range(n)]), partners, x.dtype.epsilon)
+      } else {
+        // Both rows of a pair take the same product, however its sum was ordered.
+        products = vectorDot(y, y[partners])[min(range(n), partners)]
+        _rotations(vectorDot(y, y), products, partners, sqrt(m) * x.dtype.epsilon)
+      }
+      emit y = _rotated(y, turn, partners)
+      if twoSided {
+        cleared = turn:needed.expanded(at: 1) && range(n) == partners.expanded(at: 1)
+        emit y = where(cleared, 0, _rotated(y.transposed(), turn, partners))
+      }
+      emit turned = _rotated(turned, turn, partners)
+      emit moved = moved || turn:needed.any()
+    }
+    emit x = sweep:y
+    emit basis = sweep:turned
+    emit moving = sweep:moved
+    emit sweeps = sweeps + 1
+  }
+}
+
+// NaN if `a` is not finite, and otherwise a scale that brings its elements to at most 1.
+func _scaleOf(a) {
+  greatest = abs(a).max()
+  emit where(greatest == 0, 1, where(greatest < inf, greatest, nan))
+}
+
+// `g[i, j] / gaps[i, j]` off the diagonal, where a zero gradient stays zero even if two values are equal.
+func _overGaps(g <n, n>, gaps) { emit __chain_div(where(eye(n, dtype: bool), 0, g), _unitDiagonal(gaps)) }
+
+func _eigen(a) {
+  scale = _scaleOf(a)
+  r = _jacobi(a / scale, twoSided: true)
+  order = r:x.diagonal().argsort()
+  emit values = r:x.diagonal()[order] * scale
+  emit vectors = where(isNaN(scale), nan, r:basis[order].transposed())
+}
+
+func _eigenBackward(a, y, g) {
+  inner = diagonalMatrix(g:values) + _overGaps(_skew(y:vectors.transposed() @ g:vectors), y:values - y:values.expanded(at: 1))
+  emit y:vectors @ inner @ y:vectors.transposed()
+}
+
+func _skew(a) { emit 0.5 * a - 0.5 * a.transposed() }
+
+func _symmetricEigen(a <n, n>) {
+  r = if n > 0 { customGrad[_eigen, backward: _eigenBackward](_symmetric(a)) } else { false }
+  emit values = if n > 0 { r:values } else { a.diagonal() }
+  emit vectors = if n > 0 { r:vectors } else { a }
+}
+
+/// The ascending eigen`:values` of the symmetric part of `a`, and its orthonormal eigen`:vectors` as columns, each of
+/// either sign. Derivatives other than the values' first need the values to be distinct.
+func symmetricEigen(a Number) {
+  _square(a)
+  emit _eachMatrix[_symmetricEigen](a)
+}
+
+// The decomposition of a matrix that is not wide.
+func _singular(a) {
+  scale = _scaleOf(a)
+  r = _jacobi(a.transposed() / scale, twoSided: false)
+  lengths = r:x.norm(squeezingAxes: 1)
+  order = lengths.argsort(descending: true)
+  // Dividing the columns by their lengths would fail for those of length 0.
+  basis = _householder(r:x[order].transposed())
+  emit u = where(basis:r.diagonal() < 0, -basis:q, basis:q)
+  emit s = lengths[order] * scale
+  emit v = where(isNaN(scale), nan, r:basis[order].transposed())
+}
+
+func _singularBackward(a <m, n>, y, g) {
+  along = y:u.transposed() @ g:u
+  left = _skew(along)
+  right = _skew(y:v.transposed() @ g:v)
+  column = y:s.expanded(at: 1)
+  inner = diagonalMatrix(g:s) + _overGaps(left + right, y:s - column) + _overGaps(left - right, y:s + column)
+  across = if m > n { y:u @ inner + __chain_div(g:u - y:u @ along, y:s) } else { y:u @ inner }
+  emit across @ y:v.transposed()
+}
+
+func _svd(a <m, n>) {
+  tall = if m < n { a.transposed() } else { a }
+  r = if min(m, n) > 0 { customGrad[_singular, backward: _singularBackward](tall) } else { false }
+  emit u = if min(m, n) == 0 { a[.., ..0] } else if m < n { r:v } else { r:u }
+  emit s = if min(m, n) == 0 { a.diagonal() } else { r:s }
+  emit v = if min(m, n) == 0 { a[..0].transposed() } else if m < n { r:u } else { r:v }
+}
+
+/// The descending singular values `:s`, and `:u` and `:v` with `min(m, n)` orthonormal columns each, for which `a` is
+/// `u @ diagonalMatrix(s) @ v.swappingAxes()`. Derivatives other than the first of `s` need distinct, nonzero values.
+func singularValueDecomposition(a Number) {
+  _matrices(a)
+  emit _eachMatrix[_svd](a)
+}
+
+// Which singular values exceed `tolerance` times the greatest.
+func _significant(s, tolerance) { emit s > tolerance * s.max(alongAxes: -1) }
+
+func _defaultTolerance(a) {
+  _matrices(a)
+  emit max(a.shape[-2], a.shape[-1]) * _wide(a).dtype.epsilon
+}
+
+/// How many singular values of each matrix exceed `tolerance` times the greatest, as `int32`. The default tolerance is
+/// the longer side times the `epsilon` of `float32`, or of `float64` for that type.
+func matrixRank(a Number, tolerance Number<> = _defaultTolerance(a)) {
+  emit _significant(singularValueDecomposition(_wide(a)):s, tolerance).sum(squeezingAxes: -1)
+}
+
+// Golub and Pereyra's derivative at a constant rank, which holds where singular values are equal too.
+func _pseudoInverseBackward(a, p, g) {
+  pt = p.transposed()
+  gt = g.transposed()
+  emit (gt - a @ (p @ gt)) @ (p @ pt) + pt @ (p @ (gt - gt @ (p @ a))) - pt @ (g @ pt)
+}
+
+/// The Moore-Penrose inverse of each matrix. Singular values count as zero as they do in `matrixRank`.
+func pseudoInverse(a Number, tolerance Number<> = _defaultTolerance(a)) {
+  _matrices(a)
+  forward = func(a) {
+    r = _svd(a)
+    emit (r:v * where(_significant(r:s, stopGradient(tolerance)), 1 / r:s, 0)) @ r:u.transposed()
+  }
+  emit _eachMatrix[customGrad[forward, backward: _pseudoInverseBackward]](a)
+}
+
+/// A norm of each matrix. `order` is "frobenius", "nuclear" (the sum of the singular values), 2 (the greatest of them),
+/// 1 (the greatest sum of a column's magnitudes) or `inf` (that of a row's). -2, -1 and `-inf` take the least instead.
+func matrixNorm(a Number, order = "frobenius") {
+  _matrices(a)
+  _oneOf("order", order, {"frobenius", "nuclear", 1, 2, inf, -1, -2, -inf})
+  emit if order == "frobenius" { a.norm(squeezingAxes: {-2, -1}) } else {
+    sizes = if __contains({"nuclear", 2, -2}, order) { singularValueDecomposition(_wide(a)):s } else {
+      _wide(a).norm(squeezingAxes: if abs(order) == 1 { -2 } else { -1 }, order: 1)
+    }
+    _floatType(a)(sizes.norm(squeezingAxes: -1, order: if order == "nuclear" { 1 } else { order * inf }))
+  }
+}
