@@ -98,11 +98,21 @@ def test_a_failure_while_running(command):
         ("run a.tl --input x=one", "a .npy file or a literal"),
         ("run a.tl --input x=absent.npy", "no such file"),
         ("run a.tl --entry Mian", "its entries are Main, Other"),
+        ("run a.tl", "Main needs --input x=VALUE"),
+        ("run a.tl --input x=true", "`x` must be float32"),
+        ("run a.tl --input x=[[1],2]", "cannot be a tensor"),
     ],
 )
 def test_a_wrong_call(command, words, message):
-    code, _, err = command(SCALE, *words.split())
-    assert code == 2 and message in err
+    code, out, err = command(SCALE, *words.split())
+    assert (code, out) == (2, "") and message in err
+
+
+def test_attributes_are_checked_before_anything_runs(command):
+    source = 'print("ran")\nfunc Main[n]() { emit zeros(<2>) + zeros(<n>) }'
+    assert command(source, "run", "a.tl")[:2] == (2, "")
+    assert command(source, "run", "a.tl", "--set", "n=3")[:2] == (1, "")
+    assert command(source, "run", "a.tl", "--set", "n=2")[:2] == (0, "ran\nresult = [0.0, 0.0]\n")
 
 
 def test_test_goes_on_after_failures(command):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import tensorlang
 from tensorlang.diagnostics import CompileError
 from tensorlang.host.assets import fetch
 
@@ -43,3 +44,9 @@ def test_faults_are_named(server, tmp_path):
         fetch(f"{server.url}/d", "asset")
     with pytest.raises(CompileError, match="starts with https"):
         fetch(tmp_path.as_uri(), OPTIONS)
+
+
+def test_importing_one(server):
+    server.files["/d"] = b"content"
+    module = tensorlang.compile(f'import d "{server.url}/d" "{OPTIONS}"\nbytes = data.bytes(d)')
+    assert bytes(module.bytes) == b"content"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tensorlang.diagnostics import CompileError, RunError
-from tensorlang.host.python import NOTHING, caller, declared_inputs, declared_result, load_module
+from tensorlang.host.python import NOTHING, call_now, caller, declared_inputs, declared_result, load_module
 from tensorlang.ir.types import TensorType, boolean, float32, int32, uint8
 
 
@@ -76,5 +76,5 @@ def test_a_wrong_result(value, gives, message):
 
 def test_results_take_the_declared_or_the_usual_type():
     assert caller(lambda: [1, 2], [TensorType(float32, (2,))])()[0].dtype == np.float32
-    results = caller(lambda: (1, 0.5, np.ones(2)), None)()
+    results = call_now(lambda: (1, 0.5, np.ones(2))).values()
     assert [result.dtype for result in results] == [np.int32, np.float32, np.float64]

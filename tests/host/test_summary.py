@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
+import tensorlang
 from tensorlang.diagnostics import CompileError, RunError
 from tensorlang.host import summary
 
@@ -60,3 +61,9 @@ def test_faults_are_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboardX", None)
     with pytest.raises(CompileError, match=r"tensorlang\[logs\]"):
         summary.scalar("x")
+
+
+def test_from_a_loop(tmp_path, backend, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tensorlang.compile('for i in 0..2 { summary.scalar("x", i / 2, step: i, folder: "here") }', backend=backend)
+    assert [(step, value.simple_value) for step, value in events(tmp_path / "here")] == [(0, 0), (1, 0.5)]

@@ -63,3 +63,9 @@ r = for i in 0..3; total = 0 { emit totl = 1 } // refused: not carried | total
 r = for i in 0..3; s = 0 { s = s + 1 } // refused: emit s
 // --- a condition that is no scalar
 if [1, 2] > 1 { print(1) } // refused: scalar | where
+// --- a yield of a bare name counts as named and as unnamed
+r = for x in {1, 2} { yield x }
+print(r:x, for x in r { yield x + 1 }) // prints: {1, 2} {2, 3}
+// --- a weak carried value meets a float64 under a gradient
+slope = grad[func(x) { emit x * x * float64(1) }]
+print(for i in 0..2; x = 4 { emit x = x - 0.25 * slope(x) }:x.dtype) // prints: float64

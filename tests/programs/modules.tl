@@ -25,3 +25,7 @@ func Main() {
 // --- Python without a declared result
 import "modules/helpers"
 func Main() { helpers.positive([1]) } // refused: declare its result
+// --- a dictionary from Python is a bundle
+import "modules/helpers"
+r = helpers.described(2)
+print(r:twice, r:title) // prints: 4 digits

@@ -59,3 +59,28 @@ f(1.0)
 // --- an update of another shape
 var w = [1.0, 2.0]
 w = zeros(<3>) // refused: <2> | <3>
+// --- a first value cannot come from an input by way of another name
+func f(x) {
+  y = x * 2
+  var w = y // refused: made once
+}
+f(1.0)
+// --- a checkpoint holds the variables that are made below it
+func count() { var n = 0; n = n + 1; emit n }
+func Main() {
+  data.save("a")
+  count()
+  data.restore("a")
+  print(count()) // prints: 1
+}
+// --- renaming on restoring
+var old = 3.0
+var new = 0.0
+func Main() {
+  data.save[of: old]("a")
+  data.restore[of: new]("a", rename: {{"old", "new"}})
+  print(new, data.exists("a"), data.exists("b")) // prints: 3.0 true false
+  new = 0
+  data.restore[of: new]("a", rename: func(name) { emit if name == "old" { "new" } else { name } })
+  print(new) // prints: 3.0
+}

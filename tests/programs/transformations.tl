@@ -21,3 +21,7 @@ func Main() { print(grad[scaled](1.0, int32(3))) } // prints: 6.0
 vmap[func(x) { print(x); emit x }]([1, 2]) // refused: effect
 // --- a derivative by an integer
 grad[sin](int32(1)) // refused: int32
+// --- a weak input takes the width that the function needs
+two = float64(2)
+func f(x) { emit two * x * x }
+print(grad[f](0.1), vmap[f]([0.5]).dtype, jvp[f](0.5, two):tangent) // prints: 0.4 float64 4.0

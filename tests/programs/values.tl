@@ -34,3 +34,16 @@ func two() { emit a = 1; emit b = 2 }
 x = two() + 1 // refused: r:a
 // --- division of known integers by zero
 x = 1 % 0 // fails: zero
+// --- a right side that is not needed still gives its shape
+func loud() { print("ran"); emit [true, false] }
+func even(n) { emit n == 0 || (n != 1 && even(n - 2)) }
+print(false && loud(), true || loud(), even(4), even(3)) // prints: [false, false] [true, true] true false
+// --- a right side that is not needed may be invalid
+x = random.uniform(<2>)
+large = x.sum() > 9
+print(x.rank > 1 && x[0, 0] > 0, large && x[5] > 0) // prints: false false
+// --- bfloat16 saturates
+var x = bfloat16([1000, -1000, nan])
+print(int8(x), uint8(x)) // prints: [127, -128, 0] [255, 0, 0]
+// --- a product of weak tensors is weak
+print(([0.1] @ [1]) * float64(1), int64(1) * ([[2 ** 40]] @ [2])) // prints: 0.1 [2199023255552]

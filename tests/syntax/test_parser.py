@@ -30,7 +30,7 @@ def test_byte_order_mark_line_ends_tabs_and_accents(tmp_path):
 
 def test_text_that_is_not_utf8(tmp_path):
     (tmp_path / "old.tl").write_bytes(b"x = 1\n// caf\xe9")
-    with pytest.raises(tensorlang.CompileError, match=r"not UTF-8 text \(line 2\)"):
+    with pytest.raises(tensorlang.CompileError, match=r"line 2: this is not UTF-8 text"):
         tensorlang.load(tmp_path / "old.tl")
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorlang.api.tensor import Tensor
+from tensorlang.api.tensor import Tensor, from_numbers
 from tensorlang.api.tensor_exchange import from_dlpack
 from tensorlang.diagnostics import CompileError
 from tensorlang.ir import DTYPES, Array, DType
-from tensorlang.ir.types import boolean, float32, int32
 
 
 def is_typed(value: object) -> bool:
@@ -28,7 +27,7 @@ def as_array(value: object, what: str, declared: DType | None = None) -> Array:
         elif isinstance(value, memoryview) or is_typed(value) or _holds_arrays(value):
             array = np.asarray(value)
         else:
-            array = _from_numbers(value, declared)
+            array = from_numbers(value, declared)
     except (ValueError, TypeError, OverflowError, BufferError, RuntimeError) as error:
         raise CompileError(f"{what} cannot be a tensor: {error}") from None
     if array.dtype.name not in DTYPES:
@@ -40,16 +39,3 @@ def _holds_arrays(value: object) -> bool:
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return is_typed(value)
-
-
-def _from_numbers(value: object, declared: DType | None) -> Array:
-    found = np.asarray(value)
-    if found.dtype.kind not in "biuf" and not all(type(entry) is int for entry in found.flat):
-        raise TypeError(f"a {type(value).__name__} is not a number, a list of numbers or an array")
-    dtype = boolean if found.dtype.kind == "b" else float32 if found.dtype.kind == "f" else int32
-    if declared and (
-        not found.size or (dtype is not boolean and declared.is_float) or (dtype is int32 and declared.is_integer)
-    ):
-        dtype = declared
-    with np.errstate(over="ignore"):
-        return np.array(found.tolist(), dtype.numpy).reshape(found.shape)  # from a list, NumPy refuses overflow

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -10,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorlang.backends import Options, compile_program
-from tensorlang.diagnostics import CompileError, Error, Source
+from tensorlang.diagnostics import Error, Source
 from tensorlang.elaborate.values import nearest
+from tensorlang.host.files import read_text
 from tensorlang.ir import Array, Node, Program, current_origin, known, refuse, subgraphs, walk
 from tensorlang.ir.ops.control import LOOP, WHILE
 from tensorlang.ir.ops.products import DOT
@@ -23,14 +25,19 @@ _MOST_INTERPRETED = 200_000_000
 """The work, in elements and multiply-adds, beyond which compiling a statement repays itself."""
 
 
+class Busy(Exception):
+    """Another thread is updating variables. Start again with `Environment.updating` held.
+
+    Waiting here could deadlock: this thread holds the compiler, which the other's Python callback may need.
+    """
+
+
 def read_source(path: str | PathLike[str]) -> Source:
     try:
-        return Source(str(path), Path(path).read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise CompileError(f"{path} is not UTF-8 text (line {line})", current_origin(), "save it as UTF-8") from None
-    except (OSError, ValueError) as error:
-        raise CompileError(f"cannot read {path}: {getattr(error, 'strerror', error)}", current_origin()) from None
+        return Source(str(path), read_text(Path(path), "UTF-8", hint="save it as UTF-8"))
+    except Error as error:
+        error.origin = current_origin()
+        raise
 
 
 def _work(node: Node) -> float:
@@ -49,12 +56,22 @@ class Environment:
     def __init__(self, options: Options, roots: Sequence[str | PathLike[str]], runs: bool) -> None:
         self.options = options
         self.runs = runs
+        self.updating = threading.RLock()
+        """Held by whatever updates variables, so that no update is lost."""
         self._roots = [Path(root) for root in roots]
         self._sources: dict[Path, Source | str] = {}
 
     def run(self, program: Program) -> tuple[Array, ...]:
         light = sum(map(_work, walk(program.roots))) <= _MOST_INTERPRETED
-        outputs = compile_program(program, replace(self.options, backend="reference") if light else self.options)()
+        run = compile_program(program, replace(self.options, backend="reference") if light else self.options)
+        updates = bool(program.writes and program.reads)
+        if updates and not self.updating.acquire(blocking=False):
+            raise Busy
+        try:
+            outputs = run()
+        finally:
+            if updates:
+                self.updating.release()
         assert outputs is not None
         return outputs
 

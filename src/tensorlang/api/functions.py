@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tensorlang.api.arguments import as_array
 from tensorlang.api.containers import TensorList, TensorMap
+from tensorlang.api.environment import Busy
 from tensorlang.api.tensor import wrap
 from tensorlang.backends import compile_program
 from tensorlang.diagnostics import CompileError
@@ -16,7 +19,8 @@ from tensorlang.elaborate import values
 from tensorlang.elaborate.python_calls import from_python
 from tensorlang.elaborate.transformations import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
-from tensorlang.ir import Array, DType, Executable, Node, TensorType, param
+from tensorlang.host.terminal import status
+from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, param
 from tensorlang.ir.types import type_of
 
 if TYPE_CHECKING:
@@ -46,20 +50,36 @@ class Function:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         run, result, is_one_tensor = self._last
-        if keywords or (outputs := run(*args)) is None:
-            (_, result, is_one_tensor), outputs = self._convert_and_run(args, keywords)
+        try:
+            if keywords or (outputs := run(*args)) is None:
+                (_, result, is_one_tensor), outputs = self._convert_and_run(args, keywords)
+        except BaseException:
+            status.keep()  # or the traceback would start in the middle of a progress bar
+            raise
         return wrap(outputs[0]) if is_one_tensor else exported(self._runtime, result, iter(outputs))
+
+    def _forms(self, args: Sequence[Any], keywords: dict[str, Any], arrays: list[Array]) -> list[Hashable]:
+        forms = [self._form(position, value, arrays) for position, value in enumerate(args)]
+        return forms + [self._form(name, value, arrays) for name, value in keywords.items()]
+
+    def _specialise(self, forms: list[Hashable], keywords: Collection[str]) -> tuple[Program, Value]:
+        inputs, count = list(map(_parameters, forms)), len(forms) - len(keywords)
+        call = self._function, inputs[:count], dict(zip(keywords, inputs[count:]))
+        try:
+            return self._runtime.session.specialise(*call)
+        except Busy:
+            with self._runtime.environment.updating:
+                return self._runtime.session.specialise(*call)
 
     def _convert_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Compiled, tuple[Array, ...]]:
         arrays: list[Array] = []
-        forms = [self._form(position, value, arrays) for position, value in enumerate(args)]
-        forms += [self._form(name, value, arrays) for name, value in keywords.items()]
+        forms = self._forms(args, keywords, arrays)
         signature = (*forms, *keywords)
         if (compiled := self._compiled.get(signature)) is None:
-            inputs = list(map(_parameters, forms))
-            named = dict(zip(keywords, inputs[len(args) :]))
-            program, result = self._runtime.session.specialise(self._function, inputs[: len(args)], named)
+            program, result = self._specialise(forms, keywords)
             run = compile_program(program, self._runtime.options)
+            if program.writes or self._runtime.session.cx.stream in program.reads:  # a save must be of one moment
+                run = _one_at_a_time(run, self._runtime.environment.updating)
             compiled = self._compiled[signature] = _Compiled(run, result, isinstance(single(result), Node))
         if not keywords and all(isinstance(form, TensorType) for form in forms):
             self._last = compiled
@@ -90,7 +110,8 @@ class Function:
     def bind(self, /, **attributes: Any) -> Any:
         """This function with attributes given. For a macro whose attributes are then complete, what it emits."""
         given = {name: self._attribute(name, value) for name, value in attributes.items()}
-        return self._runtime.export(self._runtime.session.give(self._function, given))
+        with self._runtime.environment.updating if self._function.is_macro else nullcontext(), status.kept_on_error():
+            return self._runtime.export(self._runtime.session.give(self._function, given))
 
     def _attribute(self, name: str, value: Any) -> Value:
         if isinstance(value, Function):
@@ -115,15 +136,41 @@ class Function:
         """The names of the attributes that may still be given."""
         return [name for name in self._function.wanted if name not in self._function.attributes]
 
+    @property
+    def required(self) -> list[str]:
+        """The names of the attributes and inputs that are still to be given and have no default."""
+        like = self._function.inputs_like
+        inputs = [p.name for p in like.tree.inputs or () if not p.default and not p.collects] if like else []
+        return [name for name in self.attributes if self._function.wanted[name]] + inputs
+
+    def check(self, /, *args: Any, **keywords: Any) -> None:
+        """Raise the `CompileError` that this call would, without making it."""
+        self._specialise(self._forms(args, keywords, []), keywords)
+
+    def blames_arguments(self, error: CompileError) -> bool:
+        """Whether an error says that an input or an attribute does not match its annotation."""
+        like = self._function.inputs_like
+        parameters = [*like.tree.attributes, *(like.tree.inputs or ())] if like else []
+        return any(p.annotation and error.origin and p.annotation.span == error.origin.span for p in parameters)
+
     def named_outputs(self, /, *args: Any, **keywords: Any) -> dict[str, Any]:
         """Call, and give the outputs by name even if there is just one. An unnamed one goes by its position."""
-        compiled, outputs = self._convert_and_run(args, keywords)
+        with status.kept_on_error():
+            compiled, outputs = self._convert_and_run(args, keywords)
         result, arrays = values.unwrapped(compiled.result), iter(outputs)
         entries = result.entries if isinstance(result, Bundle) else {0: result}
         return {str(key): exported(self._runtime, entry, arrays, False) for key, entry in entries.items()}
 
     def __repr__(self) -> str:
         return f"<tensorlang.Function {self._function.name}>"
+
+
+def _one_at_a_time(run: Executable, lock: RLock) -> Executable:
+    def locked(*arrays: Array) -> tuple[Array, ...] | None:
+        with lock:
+            return run(*arrays)
+
+    return locked
 
 
 def _parameters(form: Any) -> Value:

@@ -17,6 +17,7 @@ from tensorlang.backends import BACKENDS, Options
 from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import Session, values
 from tensorlang.elaborate.values import Closure, Namespace, Unknowable, Value, nearest, single
+from tensorlang.host.terminal import status
 from tensorlang.ir import Variable
 from tensorlang.ir.types import type_of
 
@@ -26,7 +27,9 @@ Path: TypeAlias = str | PathLike[str]
 class Runtime:
     """What the modules and functions of one loaded program share."""
 
-    def __init__(self, backend: str, seed: int, threads: int | None, roots: Sequence[Path], profile: bool) -> None:
+    def __init__(
+        self, backend: str, seed: int, threads: int | None, roots: Sequence[Path], profile: bool, runs: bool = True
+    ) -> None:
         if backend not in BACKENDS:
             raise ValueError(f"there is no back end {backend!r}; choose {' or '.join(BACKENDS)}")
         if not isinstance(seed, int | np.integer):
@@ -34,13 +37,20 @@ class Runtime:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise ValueError(f"threads is a positive integer, not {threads!r}")
         self.options = Options(backend, threads, profile)
-        self.environment = Environment(self.options, _listed(roots), runs=True)
+        self.environment = Environment(self.options, _listed(roots), runs)
         self.session = Session(self.environment)
         self.session.cx.stream.storage[...] = int(seed) % 2**64
         self._wrappers: dict[Value, Function | Module] = {}
 
+    def load(self, source: Source) -> Module:
+        with status.kept_on_error():
+            return Module(self, self.session.run(source))
+
     def export(self, value: Value) -> Any:
-        """A top-level value, for Python."""
+        """A top-level value, for Python. A program that was only checked has functions, and nothing else."""
+        if not self.environment.runs:
+            value = self.session.cx.present(single(value))
+            return self.wrapper(value) if isinstance(value, values.Function) else None
         value, arrays = self.session.arrays(value)
         return exported(self, value, iter(arrays))
 
@@ -54,8 +64,9 @@ class Runtime:
 class Variables(Mapping[str, Tensor]):
     """A program's variables by name. Reading gives a copy; assigning needs the variable's own type and shape."""
 
-    def __init__(self, session: Session) -> None:
-        self._registry = session.cx.variables
+    def __init__(self, runtime: Runtime) -> None:
+        self._registry = runtime.session.cx.variables
+        self._updating = runtime.environment.updating
 
     def _find(self, name: str) -> Variable:
         if (variable := self._registry.named.get(name)) is None:
@@ -72,7 +83,8 @@ class Variables(Mapping[str, Tensor]):
         fills = type(value) in (int, float, bool) and array.dtype == variable.storage.dtype
         if type_of(array) != variable.type and not fills:
             raise CompileError(f"the variable `{name}` is {variable.type}, so it cannot be given {type_of(array)}")
-        variable.storage[...] = array
+        with self._updating:
+            variable.storage[...] = array
 
     def __contains__(self, name: object) -> bool:
         return name in self._registry.named
@@ -93,7 +105,7 @@ class Module:
     def __init__(self, runtime: Runtime, namespace: Namespace) -> None:
         self._runtime = runtime
         self._namespace = namespace
-        self.variables = Variables(runtime.session)
+        self.variables = Variables(runtime)
 
     def entry_points(self) -> list[str]:
         """The names of the capitalised functions, in the file's order."""
@@ -145,7 +157,7 @@ def load(
 ) -> Module:
     """Run a file's top-level statements. Imports are looked up beside it, then in each of `roots`."""
     runtime = Runtime(backend, seed, threads, roots, profile)
-    return Module(runtime, runtime.session.run(runtime.environment.source(path)))
+    return runtime.load(runtime.environment.source(path))
 
 
 def compile(
@@ -162,7 +174,7 @@ def compile(
     if not isinstance(source, str):
         raise TypeError(f"compile takes a program's text, not {type(source).__name__}; `load` takes a path")
     runtime = Runtime(backend, seed, threads, roots, profile)
-    return Module(runtime, runtime.session.run(Source(path, source.removeprefix("\ufeff"))))
+    return runtime.load(Source(path, source.removeprefix("\ufeff")))
 
 
 def check(path: Path, *, roots: Sequence[Path] = (), entries: bool = True) -> None:
@@ -170,13 +182,16 @@ def check(path: Path, *, roots: Sequence[Path] = (), entries: bool = True) -> No
 
     With `entries`, the entry points that need no inputs or attributes are checked as well.
     """
-    environment = Environment(Options(), _listed(roots), runs=False)
-    session = Session(environment)
-    namespace = session.run(environment.source(path))
-    for name in _entry_points(namespace) if entries else ():
-        entry = single(namespace.names[name])
-        if isinstance(entry, Closure) and not entry.open:
-            parameters = [*entry.tree.attributes, *(entry.tree.inputs or ())]
-            if all(parameter.default or parameter.name in entry.attributes for parameter in parameters):
-                with suppress(Unknowable):
-                    session.specialise(entry, [], {})
+    outline(path, roots, entries)
+
+
+def outline(path: Path, roots: Sequence[Path], entries: bool) -> Module:
+    """As `check`. Gives a module whose functions can be bound and checked, which may raise `Unknowable`."""
+    runtime = Runtime(Options().backend, 0, None, roots, profile=False, runs=False)
+    module = runtime.load(runtime.environment.source(path))
+    for name in module.entry_points() if entries else ():
+        entry = single(module._namespace.names[name])
+        if isinstance(entry, Closure) and not entry.open and not module[name].required:
+            with suppress(Unknowable):
+                module[name].check()
+    return module

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tensorlang.api.tensor_exchange import BufferBase, from_dlpack, to_dlpack
-from tensorlang.ir.types import DTYPES, Array, float32, int32, type_of
+from tensorlang.ir.types import DTYPES, Array, DType, boolean, float32, int32, type_of
 
 __all__ = [
     "BFloat16", "Bool", "Float16", "Float32", "Float64", "Floating", "Int8", "Int16", "Int32", "Int64", "Integral",
@@ -231,10 +231,21 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _from_python(data: object, kind: type[Tensor]) -> Array:
-    array = np.asarray(data)
-    found = DTYPES[_classes[array.dtype].__name__.lower()]
-    usual = float32 if found.is_float else int32 if found.is_integer else found
-    wanted = DTYPES.get(kind.__name__.lower()) or (float32 if kind is Floating else usual)
-    if array.size and not wanted.is_float and found is not wanted and (found.is_float or wanted.kind == "bool"):
+    wanted = DTYPES.get(kind.__name__.lower()) or (float32 if kind is Floating else None)
+    array = from_numbers(data, wanted, booleans_convert=True)
+    if wanted and array.dtype != wanted.numpy:
         raise TypeError(f"{kind.__name__} cannot hold these values without changing them")
-    return np.array(array.tolist(), wanted.numpy).reshape(array.shape)  # from a list, NumPy refuses overflow
+    return array
+
+
+def from_numbers(data: object, declared: DType | None, booleans_convert: bool = False) -> Array:
+    """Python's numbers and lists in the `declared` type if it can hold them, or else as bool, int32 or float32."""
+    found = np.asarray(data)
+    if found.dtype.kind not in "biuf" and not all(type(entry) is int for entry in found.flat):
+        raise TypeError(f"a {type(data).__name__} is not a number, a list of numbers or an array")
+    dtype = boolean if found.dtype.kind == "b" else float32 if found.dtype.kind == "f" else int32
+    whole = dtype is int32 or (dtype is boolean and booleans_convert)
+    if declared and (not found.size or (whole and declared is not boolean) or (dtype.is_float and declared.is_float)):
+        dtype = declared
+    with np.errstate(over="ignore"):
+        return np.array(found.tolist(), dtype.numpy).reshape(found.shape)  # from a list, NumPy refuses overflow

@@ -39,7 +39,7 @@ def _forwarding_base() -> type:
     get_buffer, subclassable = 1, 1 << 10  # Py_bf_getbuffer, Py_TPFLAGS_BASETYPE
     forward = _c_api("PyType_GetSlot", ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(PickleBuffer, get_buffer)
     size = object.__basicsize__ + ctypes.sizeof(ctypes.c_void_p)
-    spec = Spec(b"tensorlang.BufferBase", size, 0, subclassable, (Slot * 2)((get_buffer, forward)))
+    spec = Spec(b"tensorlang.BufferBase", size, 0, subclassable, (Slot * 2)(Slot(get_buffer, forward)))
     base: type = _c_api("PyType_FromSpec", ctypes.py_object, ctypes.POINTER(Spec))(spec)
     return base
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from tensorlang import api
 from tensorlang.api.arguments import as_array
+from tensorlang.api.modules import outline
 from tensorlang.cli.literals import parse_literal
-from tensorlang.diagnostics import Error
+from tensorlang.diagnostics import CompileError, Error
+from tensorlang.elaborate.values import Unknowable
 from tensorlang.host.printing import show, write_line
 from tensorlang.host.terminal import status
+from tensorlang.ir.types import float64
 
 
 def run_file(
@@ -24,10 +28,13 @@ def run_file(
     except Error as error:
         raise click.UsageError(str(error).removeprefix("error: ")) from error
     # Entries are checked with their default attributes, which may not work for someone who replaces them.
-    api.check(file, roots=options["roots"], entries=not bound)
+    unrun, wanted = outline(file, options["roots"], entries=not bound), bool(entry or given or bound)
+    if wanted or "Main" in unrun.entry_points():
+        with suppress(Unknowable):
+            _check_call(_entry(unrun, entry or "Main", given, bound), given)
     module = api.load(file, **options)
-    if entry or given or bound or "Main" in module.entry_points():
-        _call(module, entry or "Main", given, bound)
+    if wanted or "Main" in module.entry_points():
+        _print(_entry(module, entry or "Main", given, bound).named_outputs(**given))
     if options["profile"]:
         from tensorlang.backends.profile import report
 
@@ -35,17 +42,33 @@ def run_file(
         click.echo(report(), err=True)
 
 
-def _call(module: api.Module, name: str, inputs: dict[str, object], attributes: dict[str, object]) -> None:
+def _entry(module: api.Module, name: str, inputs: dict[str, object], attributes: dict[str, object]) -> api.Function:
+    """The function to call, with its attributes, if the command line gives just what it takes."""
     function = module[name] if name in dir(module) else None
     if not isinstance(function, api.Function):
         raise click.UsageError(f"the program has no function {name}; {_choices('entries', module.entry_points())}")
     _require_known(name, "attribute", attributes, function.attributes)
+    _require_given(name, "--set", attributes, [key for key in function.attributes if key in function.required])
     if attributes:
         function = function.bind(**attributes)
         if not isinstance(function, api.Function):
             raise click.UsageError(f"{name} is a macro that does not give a function, so it cannot be an entry")
     _require_known(name, "input", inputs, function.inputs)
-    for label, value in labelled(function.named_outputs(**inputs)):
+    _require_given(name, "--input", inputs, function.required)
+    return function
+
+
+def _check_call(function: api.Function, inputs: dict[str, object]) -> None:
+    try:
+        function.check(**inputs)
+    except CompileError as error:
+        if function.blames_arguments(error):
+            raise click.UsageError(error.message) from error
+        raise
+
+
+def _print(outputs: Mapping[str, Any]) -> None:
+    for label, value in labelled(outputs):
         status.keep()
         text = show(value.numpy(), indent=len(label) + 3) if isinstance(value, api.Tensor) else value
         write_line(f"{label} = {text}")
@@ -55,6 +78,11 @@ def _require_known(entry: str, kind: str, given: Mapping[str, object], known: Se
     for name in given:
         if name not in known:
             raise click.UsageError(f"{entry} has no {kind} {name}; {_choices(f'{kind}s', known)}")
+
+
+def _require_given(entry: str, option: str, given: Mapping[str, object], required: Sequence[str]) -> None:
+    if missing := [name for name in required if name not in given]:
+        raise click.UsageError(f"{entry} needs {' '.join(f'{option} {name}=VALUE' for name in missing)}")
 
 
 def _choices(kind: str, names: Sequence[str]) -> str:
@@ -80,6 +108,8 @@ def _leaves(label: str, value: object) -> Iterator[tuple[str, Any]]:
 
 def _input(name: str, text: str) -> object:
     if (literal := parse_literal(text)) is not None:
+        if isinstance(literal, list | tuple):
+            as_array(literal, f"--input {name}", float64)  # refuses one that is ragged
         return literal  # as plain Python data, which takes the input's declared type
     if not text.lower().endswith(".npy"):
         raise Error(f"--input {name} takes a .npy file or a literal such as 1.5 or [1, 2], not {text!r}")

@@ -47,6 +47,7 @@ def close(cx: Context, tree: t.Func, body: t.Tree | None = None) -> Closure:
             closure.captured[used] = value
     if tree.name:
         closure.captured[tree.name] = closure
+    cx.variables.uncompiled.setdefault((place, tree), name)
     return closure
 
 
@@ -80,7 +81,7 @@ def give(cx: Context, function: Function, attributes: dict[str, Value], open: bo
     assert isinstance(function, Closure)
     caller, frame = cx.frame, _frame(cx, function)
     frame.place = caller.place.child((site, function.tree), function.name, macro=True)
-    frame.in_function = caller.in_function
+    frame.in_function, frame.owner = caller.in_function, caller.owner
     frame.applied_in_loop = caller.in_run_time_loop or caller.applied_in_loop
     with cx.using(frame=frame):
         _bind_attributes(cx, function)
@@ -89,6 +90,8 @@ def give(cx: Context, function: Function, attributes: dict[str, Value], open: bo
 
 
 def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value] | None = None) -> Value:
+    if cx.checkpointed is None:
+        return cx.whole(lambda: call(cx, callee, args, keywords))
     callee, keywords = cx.present(single(callee)), keywords or {}
     if isinstance(callee, DType):
         if len(args) != 1 or keywords:
@@ -184,6 +187,9 @@ def _call_closure(cx: Context, closure: Closure, args: Sequence[Value], keywords
                 refuse(f"{describe(leaf)} cannot be an input of `{closure.name}`", None if library else hint)
     frame = _frame(cx, closure)
     frame.is_function = frame.in_function = True
+    frame.owner = "" if library else closure.name
+    if not cx.skipping:
+        cx.variables.uncompiled[closure.place, closure.tree] = None
     with cx.using(frame=frame):
         _bind_attributes(cx, closure)
         _bind_inputs(cx, closure.tree.inputs or [], given)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import numbers
-from tensorlang.elaborate.context import Context, rule
+from tensorlang.elaborate.context import Context, Scope, rule
 from tensorlang.elaborate.state import State
 from tensorlang.elaborate.values import (
     Invalid,
@@ -17,7 +19,7 @@ from tensorlang.elaborate.values import (
     leaves,
     with_leaves,
 )
-from tensorlang.ir import PARAM, Node, TensorType, current_origin, mark, refuse, walk
+from tensorlang.ir import PARAM, Node, Shape, TensorType, current_origin, mark, refuse, walk
 from tensorlang.ir.ops import control
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import broadcast, filled_with
@@ -52,18 +54,25 @@ def _if(cx: Context, tree: t.If) -> Value:
     choice = condition(cx, tree.condition)
     if (known := filled_with(choice)) is not None:
         return cx.block(tree.then) if known else otherwise()
-    try:
+    with _unless_known_when_run(cx, choice):
         value = _branch(cx, choice, lambda: cx.block(tree.then), otherwise)
-    except CompileError:
-        if _known_when_run(cx, choice):
-            raise Unknowable from None
-        raise
     return Invalid(Unknowable()) if isinstance(value, Invalid) and _known_when_run(cx, choice) else value
 
 
 def _known_when_run(cx: Context, choice: Node) -> bool:
     """Whether a real run may know this condition, and so would not check the branch that it does not take."""
     return not cx.host.runs and all(n.op is not PARAM or n.attrs["holds"] is numbers.UNRUN for n in walk([choice]))
+
+
+@contextmanager
+def _unless_known_when_run(cx: Context, choice: Node) -> Iterator[None]:
+    """Keep back an error in code that a real run may skip."""
+    try:
+        yield
+    except CompileError:
+        if _known_when_run(cx, choice):
+            raise Unknowable from None
+        raise
 
 
 def _joined(a: Value, b: Value, problem: str) -> tuple[Node, Node]:
@@ -118,18 +127,31 @@ def _branch(cx: Context, choice: Node, then: Callable[[], Value], otherwise: Cal
     return make(results) if make else result
 
 
+def _skipped_shape(cx: Context, right: Callable[[], Value]) -> Shape:
+    """The shape of a right side that is not needed. As in `x.rank > 0 && x[0] > 0`, it need not be valid."""
+    if cx.skipping or cx.frame.module.library:  # the library uses this form only for guards
+        return ()
+    frame = replace(cx.frame, scope=Scope(cx.frame.scope), outputs={})
+    with suppress(CompileError, Unknowable), cx.using(frame=frame, state=State(cx.state), skipping=True):
+        return numbers.type_of(right()).shape
+    return ()
+
+
 def short_circuit(cx: Context, tree: t.Binary, left: Value) -> Value:
     decisive, op = (False, e.and_) if tree.operator == "&&" else (True, e.or_)
 
     def right() -> Value:
         return logical(cx.operand(tree.right), tree.operator)
 
-    if logical(left, tree.operator) is decisive:
-        return left
-    if isinstance(left, bool) or left.rank:
+    node = numbers.tensor(logical(left, tree.operator))
+    known = None if node.rank else filled_with(node)
+    if known == decisive:
+        shape = _skipped_shape(cx, right)
+        return broadcast(node, shape) if shape else left
+    if known is not None or node.rank:
         return numbers.elementwise(op, left, right())
     since, outer, inner = mark(), cx.state, State(cx.state)
-    with cx.using(state=inner):
+    with cx.using(state=inner), _unless_known_when_run(cx, left):
         value = numbers.tensor(right())
     newer = walk([value], lambda node: node.serial < since)
     if not inner.changes and not any(node.fallible or node.rank > value.rank for node in newer):

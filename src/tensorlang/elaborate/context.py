@@ -11,7 +11,7 @@ from tensorlang.diagnostics import Origin, Source
 from tensorlang.elaborate.places import Place, Registry
 from tensorlang.elaborate.state import EFFECTS, Carried, State
 from tensorlang.elaborate.values import Bundle, Forward, Invalid, Namespace, Value, map_leaves, nearest, single
-from tensorlang.ir import Array, Node, Program, TensorType, Variable, at, refuse
+from tensorlang.ir import Array, DType, Node, Program, TensorType, Variable, at, refuse
 from tensorlang.ir.ops.effects import HostFunction, host_call
 from tensorlang.ir.types import uint64
 from tensorlang.syntax import tree as t
@@ -81,13 +81,15 @@ class Frame:
     caller: Origin | None = None
     captured: dict[str, Value] = field(default_factory=dict)
     inputs: dict[str, Value] = field(default_factory=dict)
-    """The inputs, and the sizes that their annotations bound."""
+    """The inputs, the sizes that their annotations bound, and the names that were computed from those."""
     outputs: dict[str | int, Value] = field(default_factory=dict)
     loop: Loop | None = None
     depth: int = 0
     is_function: bool = False
     in_function: bool = False
     """Whether this is a function, or a macro that was applied in one."""
+    owner: str = ""
+    """The name of that function."""
     in_run_time_loop: bool = False
     applied_in_loop: bool = False
     """Whether this is a macro whose application stands in a run-time loop."""
@@ -105,6 +107,12 @@ class Context:
         self.differentiated: frozenset[Variable] | None = None
         self.finished: dict[Node, Node] = {}
         """The values of effects that ran in the middle of the present top-level statement."""
+        self.width: DType | None = None
+        """The float type for a transformation's weak inputs, where float32 has failed."""
+        self.skipping = False
+        """Whether the code at hand will never run, and is evaluated only for its shape."""
+        self.checkpointed: list[int] | None = None
+        """How many variables there were at each `data.save` or `data.restore` of the statement or call at hand."""
 
     @contextmanager
     def using(self, **fields: Any) -> Iterator[None]:
@@ -120,6 +128,21 @@ class Context:
     def at_top_level(self) -> bool:
         """Whether the code at hand runs exactly once, now."""
         return not self.frame.in_function and self.state.parent is None
+
+    def whole(self, evaluate: Callable[[], _T]) -> _T:
+        """Evaluate a program: twice, if it made variables below a checkpoint, which must hold those too."""
+        state, names, params = self.state, self.frame.scope.names, self.state.params
+        changes, bound, counts = dict(state.changes), dict(names), list[int]()
+        with self.using(checkpointed=counts):
+            value = evaluate()
+            if not counts or counts[0] == len(self.variables):
+                return value
+            if state.params is not params:  # a part has run, and cannot be taken back
+                refuse("this statement calls Python, uses a checkpoint and then makes variables", "split it up")
+            state.changes = changes
+            names.clear()
+            names.update(bound)
+            return evaluate()
 
     def at(self, tree: t.Tree) -> at:
         return at(Origin(tree.span, self.frame.function, self.frame.caller))
@@ -163,6 +186,8 @@ class Context:
             frame.place = outer
 
     def statements(self, body: t.Block) -> Value:
+        if self.frame.scope.names is self.frame.module.names and self.checkpointed is None:
+            return self.whole(lambda: self.statements(body))
         value: Value = Bundle({})
         for statement in body:
             names = isinstance(statement, t.Naming) and statement.name

@@ -1,4 +1,4 @@
-"""The built-in effects: printing, progress, assertions, checkpoints and summaries."""
+"""The built-in effects: printing, progress, assertions, readers and summaries."""
 
 from __future__ import annotations
 
@@ -8,31 +8,26 @@ from functools import partial
 from typing import Any
 
 from tensorlang.elaborate import numbers
-from tensorlang.elaborate.builtins import BUILTINS, Whole, bound, builtin
-from tensorlang.elaborate.calls import call
+from tensorlang.elaborate.builtins import Whole, bound, builtin
 from tensorlang.elaborate.context import Context
+from tensorlang.elaborate.python_calls import from_result
 from tensorlang.elaborate.state import EFFECTS
 from tensorlang.elaborate.values import (
     Builtin,
     Bundle,
     Family,
-    Function,
     Keyword,
     Sizes,
     Value,
     describe,
-    leaves,
     mismatch,
     single,
-    unwrapped,
 )
-from tensorlang.elaborate.variables import named_variables
-from tensorlang.ir import DType, Node, Polynomial, Shape, TensorType, Variable, constant, refuse, show_shape
+from tensorlang.ir import DType, Node, Polynomial, Shape, Variable, show_shape
 from tensorlang.ir.ops import checks
 from tensorlang.ir.ops.reductions import reduce
 from tensorlang.ir.ops.views import broadcast
 from tensorlang.ir.types import boolean
-from tensorlang.syntax.statements import deep_stack
 
 
 def text_of(value: Value) -> str | None:
@@ -111,63 +106,6 @@ def _assert(cx: Context, condition: Node, *message: Whole) -> None:
     cx.state.changes[EFFECTS] = checks.require(cx.state.read(EFFECTS), ok, parts)
 
 
-def _checkpointed(cx: Context, of: Value) -> dict[str, Variable]:
-    from tensorlang.host.checkpoints import RANDOM_STREAM
-
-    return cx.variables.by_name() | {RANDOM_STREAM: cx.stream} if of is None else named_variables(cx, of, "of")
-
-
-@builtin("data.save", of=None)
-def _save(cx: Context, path: str, *, of: Value) -> None:
-    """Write every variable and the random stream, or only the variables `of`, as safetensors."""
-    from tensorlang.host.checkpoints import saver
-
-    variables = _checkpointed(cx, of)
-    cx.effect(saver(path, list(variables)), [cx.state.read(variable) for variable in variables.values()])
-
-
-def _restore(cx: Context, attributes: dict[str, Value], args: list[Value], keywords: dict[str, Value]) -> Value:
-    """Read what `data.save` wrote. `rename` turns the file's names into the program's."""
-    from tensorlang.host.checkpoints import restorer
-
-    given = bound("data.restore", inspect.signature(lambda path, rename=None: None), args, keywords)
-    if not isinstance(path := single(given["path"]), str):
-        mismatch("a string as the path", path)
-    variables = _checkpointed(cx, attributes["of"])
-    types = [variable.type for variable in variables.values()]
-    function = restorer(path, list(variables), types, _renaming(cx, given.get("rename", attributes["rename"])))
-    stream = [cx.state.read(cx.stream)] if attributes["of"] is None else []
-    cx.state.changes.update(zip(variables.values(), cx.effect(function, stream, types)))
-    return Bundle({})
-
-
-BUILTINS["data"]["restore"] = Builtin(name="data.restore", run=_restore, defaults={"of": None, "rename": None})
-
-
-def _renaming(cx: Context, rename: Value) -> Callable[[str], str] | dict[str, str] | None:
-    def by_function(name: str) -> str:
-        with deep_stack():
-            new = single(call(cx, rename, [name]))
-        return new if isinstance(new, str) else mismatch("a string from `rename`", new)
-
-    if rename is None or isinstance(single(rename), Function):
-        return rename and by_function
-    rename, strings = unwrapped(rename), list(leaves(rename))
-    if isinstance(rename, Bundle):
-        strings = [part for entry in rename.entries.items() for part in entry]
-    if len(strings) % 2 or not all(isinstance(entry, str) for entry in strings):
-        refuse("`rename` is a function of a name, or pairs of names", 'write `rename: {{"old", "new"}}`')
-    return dict(zip(strings[::2], strings[1::2]))
-
-
-@builtin("data.exists")
-def _exists(cx: Context, path: str) -> Node:
-    """Whether a file or folder exists just now."""
-    from tensorlang.host.checkpoints import prober
-
-    return cx.effect(prober(path), [], [TensorType(boolean)])[0]
-
-
 def _plain(value: Value) -> Any:
     """A compile-time value as an argument of a Python function."""
     value = numbers.compile_time(value, "this input")
@@ -179,10 +117,7 @@ def _plain(value: Value) -> Any:
 def _read(name: str, reader: Callable[..., Any], cx: Context, _: object, args: list[Value], keywords: Any) -> Value:
     args, keywords = list(map(_plain, args)), {key: _plain(value) for key, value in keywords.items()}
     bound(name, inspect.signature(reader), args, keywords)
-    result = cx.host.perform(reader, *args, **keywords)
-    if isinstance(result, dict):
-        return Bundle({key: entry if isinstance(entry, str) else constant(entry) for key, entry in result.items()})
-    return result if isinstance(result, str) else constant(result)
+    return from_result(cx.host.perform(reader, *args, **keywords))
 
 
 def readers() -> dict[str, Value]:

@@ -93,7 +93,9 @@ def _over_entries(cx: Context, tree: t.For, source: t.Tree) -> Value:
             yields.setdefault(name, {})[key] = value
     last: dict[str | int, Value] = {name: cx.state.changes.pop(slot) for name, slot in carried.items()}
     gathered = [Bundle(v) if isinstance(entries, Bundle) else tuple(v.values()) for v in yields.values()]
-    return _result(last, dict(zip(yields, gathered)))
+    result = _result(last, dict(zip(yields, gathered)))
+    result.bare = not last and len(yields) == 1 and [statement.name for statement in _yields(tree.body)] == [None]
+    return result
 
 
 def output_key(tree: t.Emit, position: int) -> str | int:
@@ -104,8 +106,11 @@ def output_key(tree: t.Emit, position: int) -> str | int:
 
 def _yielded(body: t.Block) -> list[str | int]:
     """What a body always yields, which a loop over nothing must give too."""
-    yields = [statement for statement in body if isinstance(statement, t.Emit) and statement.keyword == "yield"]
-    return [output_key(statement, position) for position, statement in enumerate(yields)]
+    return [output_key(statement, position) for position, statement in enumerate(_yields(body))]
+
+
+def _yields(body: t.Block) -> list[t.Emit]:
+    return [statement for statement in body if isinstance(statement, t.Emit) and statement.keyword == "yield"]
 
 
 def _result(carried: dict[str | int, Value], yields: dict[str | int, Value]) -> Bundle:

@@ -52,7 +52,7 @@ def _numbers(value: Value) -> Array:
     return value.array if isinstance(value, Weak) else np.array(value, float if isinstance(value, float) else object)
 
 
-def _floats(value: Value) -> Array:
+def floats(value: Value) -> Array:
     try:
         return _numbers(value).astype(np.float64)
     except OverflowError:
@@ -86,7 +86,7 @@ def tensor(value: Value, dtype: DType | None = None) -> Node:
     if isinstance(value, Polynomial):
         return size_value(value, dtype)
     if dtype.is_float:
-        return constant(_floats(value), dtype)
+        return constant(floats(value), dtype)
     for number in _numbers(value).flat:
         if not dtype.limits[0] <= number <= dtype.limits[1]:
             refuse(f"{describe(number)} does not fit in {dtype}", "use a wider type, such as `int64(...)`")
@@ -180,7 +180,7 @@ def _fold(op: e.Elementwise, values: Sequence[Value]) -> Value:
             return weak(np.asarray(exact, bool if op.gives else object))
     assert op.evaluate
     with np.errstate(all="ignore"):
-        return weak(np.asarray(op.evaluate(*map(_floats, values))))
+        return weak(np.asarray(op.evaluate(*map(floats, values))))
 
 
 def rearranged(value: Value, change: Callable[[Node], Node]) -> Value:
@@ -201,7 +201,7 @@ def stacked(entries: Sequence[Value]) -> Value:
         refuse(f"a tensor's entries must have one shape, not {show_shape(shapes[0])} and {show_shape(shapes[1])}")
     if all(type(entry) in (int, float, Weak) for entry in entries):
         floating = not entries or any(type_of(entry).dtype.is_float for entry in entries)
-        return Weak(np.stack([(_floats if floating else _numbers)(x) for x in entries]) if entries else np.zeros(0))
+        return Weak(np.stack([(floats if floating else _numbers)(x) for x in entries]) if entries else np.zeros(0))
     return keeping_probe(concat([reshape(node, (1, *node.shape)) for node in unified(entries)], 0), entries)
 
 

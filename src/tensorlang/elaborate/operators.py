@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.numbers import elementwise
 from tensorlang.elaborate.values import Sizes, Value, Weak, describe, single
-from tensorlang.ir import Node, Polynomial, refuse, show_shape
+from tensorlang.ir import Node, Polynomial, param, refuse, show_shape
 from tensorlang.ir.ops import checks
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.products import dot
@@ -97,7 +99,9 @@ def _integer_power(x: Node, y: Node, known: int | None) -> Node:
 
 def matmul(left: Value, right: Value) -> Value:
     """NumPy's `@`, as one contraction."""
-    a, b = numbers.unified([left, right])
+    left, right = single(left), single(right)
+    weak = isinstance(left, Weak) and isinstance(right, Weak)
+    a, b = [param(numbers.type_of(x)) for x in (left, right)] if weak else numbers.unified([left, right])
     shapes = f"cannot multiply {show_shape(a.shape)} by {show_shape(b.shape)}"
     if a.dtype is boolean:
         refuse("`@` multiplies numbers, not bool", "convert with `int32(...)` or `float32(...)`")
@@ -112,6 +116,11 @@ def matmul(left: Value, right: Value) -> Value:
             if 1 not in (first[label], second[label]):
                 refuse(f"{shapes}: the batch size {first[label]} is not {second[label]}")
             del (first if first[label] == 1 else second)[label]
+    if weak:
+        exact = a.dtype is b.dtype and a.dtype.is_integer
+        factors = [x.array if exact else numbers.floats(x) for x in (left, right)]
+        with np.errstate(all="ignore"):
+            return numbers.weak(np.asarray(factors[0] @ factors[1], factors[0].dtype))
     rows, columns = [0] * (a.rank > 1), [2] * (b.rank > 1)
     labels = [*first, *rows, 1], [*second, 1, *columns], [*sorted(first | second), *rows, *columns]
     result = dot(reshape(a, (*first.values(), *a.shape[-2:])), reshape(b, (*second.values(), *b.shape[-2:])), labels)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from tensorlang.ir import Variable
+from tensorlang.ir import Array, Variable
+from tensorlang.syntax.tree import Func
 
 
 class Place:
@@ -48,6 +49,17 @@ class Place:
         return ".".join(reversed(labels))
 
 
+def _adds_zeros(name: str, numbered: str) -> bool:
+    """Whether `numbered` is `name` with labels of 0 put in."""
+    labels = name.split(".")
+    for label in numbered.split("."):
+        if labels and label == labels[0]:
+            del labels[0]
+        elif label != "0":
+            return False
+    return not labels
+
+
 class Registry:
     """Every variable of a session, in the order of declaration."""
 
@@ -55,10 +67,33 @@ class Registry:
         self.root = Place()
         self.named: dict[str, Variable] = {}
         self._new: dict[Variable, Place] = {}
+        self.owners: dict[Variable, str] = {}
+        """For a variable that was made when a function was first compiled, its name; for a top-level loop, ""."""
+        self.uncompiled: dict[tuple[Place, Func], str | None] = {}
+        """The name of each function so far, or None once it has been compiled."""
+        self.waiting: dict[str, tuple[Array, str]] = {}
+        """The restored values of variables that are not made yet, each with its owner."""
+
+    def __len__(self) -> int:
+        return len(self.named) + len(self._new)
+
+    def is_new(self, variable: Variable) -> bool:
+        return variable in self._new
 
     def add(self, place: Place, variable: Variable) -> None:
         place.hold(variable)
         self._new[variable] = place
+
+    def claim(self, variable: Variable) -> Array | None:
+        """The restored value that waits for a new variable."""
+        if not self.waiting:
+            return None
+        self._name_new()
+        name = variable.name
+        if name not in self.waiting:
+            # Its applications may be numbered later in this statement, and it would then be in the first.
+            name = next((key for key in self.waiting if _adds_zeros(name, key)), name)
+        return self.waiting.pop(name)[0] if name in self.waiting else None
 
     def by_name(self) -> dict[str, Variable]:
         return self.named | self._name_new()

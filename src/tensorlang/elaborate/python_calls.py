@@ -89,7 +89,14 @@ def _call(
     if not cx.host.runs:
         raise Unknowable
     arrays = [node.attrs["value"] for node in run_so_far(cx, list(passed.values()))]
-    return _bundled([constant(array) for array in cx.host.perform(python.caller(with_arrays, None), *arrays)])
+    return from_result(cx.host.perform(python.call_now, with_arrays, *arrays))
+
+
+def from_result(result: Any) -> Value:
+    """An array, a string or a dictionary of those, from the host."""
+    if isinstance(result, dict):
+        return Bundle({key: from_result(entry) for key, entry in result.items()})
+    return result if isinstance(result, str) else constant(result)
 
 
 def _is_type(cx: Context, text: str) -> bool:

@@ -43,6 +43,8 @@ def _binding(cx: Context, tree: t.Binding) -> Value:
     value = cx.evaluate_at(tree, name, tree.value)
     if tree.annotation:
         (value,) = annotated(cx, [(name, tree.annotation, value)], fills=True)
+    if cx.frame.inputs and not cx.frame.module.library and variables.input_behind(cx, tree):
+        cx.frame.inputs[name] = value
     cx.bind(name, value)
     return value
 

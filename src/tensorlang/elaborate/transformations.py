@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.builtins import BUILTINS, builtin
 from tensorlang.elaborate.calls import call
@@ -32,6 +34,7 @@ from tensorlang.ir import DType, Node, TensorType, Variable, mark, param, refuse
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import full, iota, move_axis, reshape
 from tensorlang.ir.sizes import product
+from tensorlang.ir.types import bfloat16, float16, float64
 
 Inputs = dict[int | str, Value]
 """The inputs of a call, by position or by keyword."""
@@ -46,7 +49,8 @@ def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Tr
             if len(args) < 2 * extra:
                 refuse(f"`{name}[...]` takes the function's inputs and then a vector")
             inputs: Inputs = dict([*enumerate(args[: len(args) - extra]), *keywords.items()])
-            return apply(cx, cx.snapshot(Bundle(inputs)).entries, *args[len(args) - extra :], **attributes)
+            last = args[len(args) - extra :]
+            return _at_some_width(cx, Bundle(inputs), lambda given: apply(cx, given, *last, **attributes))
 
         def make(cx: Context, attributes: dict[str, Value], *_: object) -> Value:
             f = attributes["f"] = single(attributes["f"])
@@ -59,6 +63,17 @@ def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Tr
         return apply
 
     return register
+
+
+def _at_some_width(cx: Context, inputs: Bundle, apply: Callable[[Inputs], Value]) -> Value:
+    """A weak input needs a type before it meets any tensor. It takes the first float that the function accepts."""
+    try:
+        return apply(cx.snapshot(inputs).entries)
+    except CompileError:
+        for dtype in (float64, float16, bfloat16) if not cx.width and any(map(numbers.is_weak, leaves(inputs))) else ():
+            with suppress(CompileError), cx.using(width=dtype):
+                return apply(cx.snapshot(inputs).entries)
+        raise
 
 
 def _call(cx: Context, f: Value, inputs: Inputs) -> Value:
@@ -124,7 +139,7 @@ def _key_of(f: Value, inputs: Inputs, wanted: int | str) -> int | str:
 def _vary(cx: Context, f: Value, inputs: Inputs, wanted: int | str, bindings: dict[Node, Node]) -> Value:
     """Replace one input by parameters, and give those."""
     key = _key_of(f, inputs, wanted)
-    dtype = declared_dtype(cx, f, key)
+    dtype = declared_dtype(cx, f, key) or cx.width
 
     def vary(leaf: Value) -> Node:
         (node,) = numbers.unified([numbers.tensor(leaf, dtype) if dtype else leaf], floating=numbers.is_weak(leaf))
@@ -256,7 +271,7 @@ def _vmap(cx: Context, inputs: Inputs, f: Value, axes: Value) -> Value:
     bindings: dict[Node, Node] = {}
 
     def lane(axis: Value, leaf: Value) -> Node:
-        node = numbers.tensor(leaf)
+        node = numbers.tensor(leaf, cx.width if numbers.type_of(single(leaf)).dtype.is_float else None)
         if not node.rank:
             refuse(f"`vmap` cannot map over the scalar {node.type}", "share it, as in `axes: {0, false}`")
         node = move_axis(node, numbers.axes(numbers.whole(axis, "an axis"), node.rank)[0], 0)

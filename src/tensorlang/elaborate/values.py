@@ -51,6 +51,8 @@ class Bundle:
     """Outputs by name. The key of an unnamed one is its position."""
 
     entries: dict[str | int, Value]
+    bare: bool = False
+    """Whether its one output came from `yield name`, and so counts both as named and as unnamed."""
 
 
 @dataclass(eq=False)
@@ -188,8 +190,8 @@ def single(value: Value) -> Value:
 
 def unwrapped(value: Value) -> Value:
     """A value where a bundle is wanted: only a single unnamed output is looked through."""
-    while isinstance(value, Bundle) and list(value.entries) == [0]:
-        value = value.entries[0]
+    while isinstance(value, Bundle) and (value.bare or list(value.entries) == [0]):
+        (value,) = value.entries.values()
     return value
 
 
@@ -217,7 +219,7 @@ def leaves(value: Value) -> Iterator[Value]:
 
 def map_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
     if isinstance(value, Bundle):
-        return Bundle({key: map_leaves(entry, change) for key, entry in value.entries.items()})
+        return Bundle({key: map_leaves(entry, change) for key, entry in value.entries.items()}, value.bare)
     if type(value) is tuple:
         return tuple([map_leaves(entry, change) for entry in value])
     return Keyword(value.name, map_leaves(value.value, change)) if isinstance(value, Keyword) else change(value)

@@ -23,6 +23,7 @@ from tensorlang.elaborate.values import (
     unwrapped,
 )
 from tensorlang.ir import PARAM, Node, Variable, refuse, walk
+from tensorlang.ir.types import type_of
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.names import free_names
 
@@ -32,11 +33,10 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
     if frame.applied_in_loop:
         hint = "apply it before the loop, or loop at compile time with `for i in indices(n)`"
         refuse("this macro makes variables, which every iteration of the loop would share", hint)
-    for used in free_names(tree).read:
-        if used in frame.inputs and cx.nearby(used) is frame.inputs[used]:
-            refuse(f"the variable `{name}` is made once, so it cannot depend on the input `{used}`")
+    if used := input_behind(cx, tree):
+        refuse(f"the variable `{name}` is made once, so it cannot depend on the input `{used}`")
     place = frame.place.child(tree, name)
-    at_once = cx.at_top_level and not place.variable
+    at_once = cx.at_top_level and (not place.variable or cx.variables.is_new(place.variable))
     state = cx.state if at_once else State()
     if not at_once:
         state.params = cx.state.root.params
@@ -55,13 +55,38 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
         if variable.type != first.type:
             message = f"the variable `{name}` was made as {variable.type}, and now would be {first.type}"
             refuse(message, "its shape cannot depend on inputs; each application of a macro has its own")
+        if at_once:
+            state.changes[variable] = first
         return variable
     variable = Variable(name, first.type, trainable)
     state.changes[variable] = first
-    if not at_once:
+    if cx.skipping:
+        return variable
+    if not at_once and not cx.variables.waiting:
         run_now(cx, state, [])
     cx.variables.add(place, variable)
+    if not at_once:
+        cx.variables.owners[variable] = frame.owner
+        if cx.variables.waiting:
+            _resume(cx, variable, state)
     return variable
+
+
+def _resume(cx: Context, variable: Variable, initialiser: State) -> None:
+    """Give a new variable its restored value. Its initialiser ran before the save, and must not draw again."""
+    saved = cx.variables.claim(variable)
+    if saved is None:
+        run_now(cx, initialiser, [])
+    elif type_of(saved) != variable.type:
+        refuse(f"{variable.name} is {type_of(saved)} in the restored file, but {variable.type} in the program")
+    else:
+        variable.storage[...] = saved
+
+
+def input_behind(cx: Context, tree: t.Binding) -> str | None:
+    """An input of the function at hand, or a name computed from one, that a binding uses."""
+    inputs = cx.frame.inputs
+    return next((used for used in free_names(tree).read if used in inputs and cx.nearby(used) is inputs[used]), None)
 
 
 def _is_closed(node: Node, state: State) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,33 +18,48 @@ from tensorlang.ir.types import Array, TensorType, type_of
 FORMAT = 1
 """Raise this when older releases would misread a new file. Every earlier format must still open."""
 _FORMAT_KEY = "tensorlang.format"
+_OWNERS_KEY = "tensorlang.owners"
 
 RANDOM_STREAM = "$random"
 """The name under which the random stream is saved. No variable can have it."""
 
+_T = TypeVar("_T")
 Rename: TypeAlias = Mapping[str, str] | Callable[[str], str] | None
 
 
-def saver(path: str, names: Sequence[str]) -> HostFunction:
-    """Takes one array for each name, and replaces the file with them. Name the stream `RANDOM_STREAM`."""
+def saver(path: str, names: Sequence[str], owners: Mapping[str, str] | None = None) -> HostFunction:
+    """Takes one array for each name, and replaces the file with them. Name the stream `RANDOM_STREAM`.
+
+    `owners` gives the function that declares a variable, for those that exist only once it has been compiled.
+    """
     as_path(path)
 
     def save(*arrays: Array) -> tuple[()]:
         from safetensors.numpy import save
 
         tensors = {name: np.asarray(array, order="C") for name, array in zip(names, arrays, strict=True)}
-        replace_atomically(path, save(tensors, metadata={_FORMAT_KEY: str(FORMAT)}))
+        metadata = {_FORMAT_KEY: str(FORMAT)} | ({_OWNERS_KEY: json.dumps(owners)} if owners else {})
+        replace_atomically(path, save(tensors, metadata=metadata))
         return ()
 
     return save
 
 
-def restorer(path: str, names: Sequence[str], types: Sequence[TensorType], rename: Rename = None) -> HostFunction:
+def restorer(
+    path: str,
+    names: Sequence[str],
+    types: Sequence[TensorType],
+    rename: Rename = None,
+    to_come: Collection[str] = (),
+    waiting: dict[str, tuple[Array, str]] | None = None,
+) -> HostFunction:
     """Gives one array for each name, or raises an error that lists every name that does not match.
 
     If `RANDOM_STREAM` is among the names, the function takes the stream's present state as its one argument,
     and gives that back when the file has none. `rename` turns the file's names into the program's: a function,
     or a mapping whose keys are whole names or their first dotted parts.
+
+    A variable whose owner is among the functions `to_come` is not extra: it is put in `waiting`, with its owner.
     """
     as_path(path)
     wanted = dict(zip(names, types, strict=True))
@@ -53,6 +69,9 @@ def restorer(path: str, names: Sequence[str], types: Sequence[TensorType], renam
         _check_format(path, metadata.get(_FORMAT_KEY, str(FORMAT)))
         saved_stream = tensors.pop(RANDOM_STREAM, stream)
         tensors = _renamed(path, tensors, rename)
+        for name, owner in _renamed(path, _owners(path, metadata), rename).items():
+            if waiting is not None and name in tensors and name not in wanted and owner in to_come:
+                waiting[name] = tensors.pop(name), owner
         if RANDOM_STREAM in wanted and saved_stream is not None:
             tensors[RANDOM_STREAM] = np.array(saved_stream)
         _check_match(path, {name: type_of(array) for name, array in tensors.items()}, wanted)
@@ -99,7 +118,14 @@ def _check_format(path: str, version: str) -> None:
         raise RunError(message, hint="a newer release of Tensorlang wrote it: upgrade to restore it")
 
 
-def _renamed(path: str, tensors: dict[str, Array], rename: Rename) -> dict[str, Array]:
+def _owners(path: str, metadata: Mapping[str, str]) -> dict[str, str]:
+    try:
+        return {name: str(owner) for name, owner in json.loads(metadata.get(_OWNERS_KEY, "{}")).items()}
+    except (ValueError, AttributeError):
+        raise RunError(f"{path} is damaged: its metadata {_OWNERS_KEY} is not a JSON object") from None
+
+
+def _renamed(path: str, tensors: dict[str, _T], rename: Rename) -> dict[str, _T]:
     sources: dict[str, str] = {}
     for old in tensors:
         new = rename(old) if callable(rename) else _with_prefix_replaced(old, rename or {})

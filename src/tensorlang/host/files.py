@@ -10,6 +10,8 @@ from pathlib import Path
 
 from tensorlang.diagnostics import CompileError, Error, RunError
 
+_NAME_IT = 'save it as UTF-8, or name its encoding, as in encoding: "cp1252" or encoding: "utf-16"'
+
 
 def as_path(path: object, kind: type[Error] = CompileError) -> Path:
     """A path as a program gives it: relative to the working folder, with `~` for the home folder."""
@@ -41,7 +43,7 @@ def _where_to_look(file: Path) -> str | None:
     return None if file.is_absolute() else f"a relative path starts at the working folder, {Path.cwd()}"
 
 
-def read_text(path: str | Path, encoding: str) -> str:
+def read_text(path: str | Path, encoding: str, hint: str = _NAME_IT) -> str:
     """A file's text, with every kind of line ending as "\\n" and without a byte order mark."""
     with reading(path) as file:
         try:
@@ -50,14 +52,13 @@ def read_text(path: str | Path, encoding: str) -> str:
             raise CompileError(f'there is no text encoding named "{encoding}"') from None
         except UnicodeError as error:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            raise _not_text(path, before.count(b"\n") + 1, encoding) from error
+            raise _not_text(path, before.count(b"\n") + 1, encoding, hint) from error
     if "\0" in text:
-        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1, encoding)
+        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1, encoding, hint)
     return text.removeprefix("\ufeff")
 
 
-def _not_text(path: str | Path, line: int, encoding: str) -> CompileError:
-    hint = 'save it as UTF-8, or name its encoding, as in encoding: "cp1252" or encoding: "utf-16"'
+def _not_text(path: str | Path, line: int, encoding: str, hint: str) -> CompileError:
     return CompileError(f"{path}, line {line}: this is not {encoding} text", hint=hint)
 
 

@@ -7,7 +7,7 @@ import inspect
 import itertools
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -90,22 +90,39 @@ def _as_text(annotation: object) -> str | None:
     return f"{name}<>" if name in DTYPES else None
 
 
-def caller(function: Callable[..., object], gives: Sequence[TensorType] | None) -> HostFunction:
+def _name(function: Callable[..., object]) -> str:
+    return f"the Python function {getattr(function, '__name__', type(function).__name__)}"
+
+
+def _on_copies(function: Callable[..., object], arguments: Sequence[Array]) -> Any:
+    file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
+    with _reported(RunError, _name(function), file):
+        return function(*(np.array(argument) for argument in arguments))
+
+
+def call_now(function: Callable[..., object], *arguments: Array) -> Any:
+    """A call whose result is not declared. Gives an array, a string, or a dictionary of those by name or position."""
+
+    def converted(value: object) -> Any:
+        if isinstance(value, Mapping):
+            return {str(key): converted(entry) for key, entry in value.items()}
+        if isinstance(value, tuple) or value is None:
+            return dict(zip(getattr(value, "_fields", itertools.count()), map(converted, value or ())))
+        return value if isinstance(value, str) else _tensor(value, None, _name(function))
+
+    return converted(_on_copies(function, arguments))
+
+
+def caller(function: Callable[..., object], gives: Sequence[TensorType]) -> HostFunction:
     """Calls `function` on copies of the arguments, which it may keep or change.
 
-    Its result must have the types `gives`: none, one, or a tuple of several. With `gives` of None the results
-    are whatever tensors it returns, for a call that runs before the code that uses it is compiled.
+    Its result must have the types `gives`: none, one, or a tuple of several.
     """
-    name = f"the Python function {getattr(function, '__name__', type(function).__name__)}"
-    file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
+    name = _name(function)
 
     def call(*arguments: Array) -> list[Array]:
-        with _reported(RunError, name, file):
-            result = function(*(np.array(argument) for argument in arguments))
-        several = isinstance(result, tuple) and (gives is None or len(gives) != 1)
-        results = [] if result is None else list(result) if several else [result]  # type: ignore[call-overload]
-        if gives is None:
-            return [_tensor(value, None, name) for value in results]
+        result = _on_copies(function, arguments)
+        results = [] if result is None else list(result) if isinstance(result, tuple) and len(gives) != 1 else [result]
         if len(results) != len(gives):
             declared = ", ".join(map(str, gives)) or "no result"
             raise RunError(f"{name} declares {declared}, but returned {_brief(result)}")

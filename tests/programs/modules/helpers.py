@@ -19,3 +19,7 @@ def say(text, times=1) -> None:
 
 def positive(x):
     return x[x > 0]
+
+
+def described(x):
+    return {"twice": 2 * x, "title": "digits"}

@@ -101,7 +101,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 def _convert(x: Array, dtype: DType) -> Array:
-    if x.dtype.kind != "f" or not dtype.is_integer:
+    if x.dtype.kind in "biu" or not dtype.is_integer:  # NumPy does not count bfloat16 among its floats
         return x
     least, greatest = dtype.limits
     x = np.trunc(np.nan_to_num(x.astype(np.float64)))

@@ -1,0 +1,73 @@
+"""Calls from Python: from several threads, from callbacks, and with other libraries' arrays."""
+
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax.numpy as jnp
+import pytest
+
+import tensorlang
+from tensorlang.host.terminal import status
+
+PROGRAM = """
+import "hooks"
+var n = 0
+var other = 0
+func bump() { seen = n; hooks.hook(); n = seen + 1 }
+func bumpOther() { other = other + 1 }
+func draws() { var w = random.uniform(<>); emit w }
+func twice(x) { emit x + x }
+func fail() { assert(n < 0) }
+"""
+
+
+@pytest.fixture
+def hooked(backend, tmp_path):
+    """Gives a module whose `bump` calls `hook(module)` between reading and writing its variable."""
+    (tmp_path / "hooks.py").write_text("import tensorlang\ndef hook() -> None: tensorlang._hook()")
+
+    with pytest.MonkeyPatch.context() as patch:
+
+        def load(hook):
+            module = tensorlang.compile(PROGRAM, backend=backend, roots=[tmp_path])
+            patch.setattr(tensorlang, "_hook", lambda: hook(module), raising=False)
+            return module
+
+        yield load
+
+
+def test_threads_lose_no_update(hooked):
+    m = hooked(lambda _: threading.Event().wait(0.001))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: m.bump(), range(40)))
+    assert int(m.variables["n"]) == 40
+
+
+def test_a_callback_calls_back_in_while_another_thread_compiles(hooked):
+    def hook(m):
+        assert int(pool.submit(lambda: m.twice(1)).result(30)) == 2
+        waiting.append(pool.submit(lambda: m.draws()))
+        threading.Event().wait(0.1)
+        m.bumpOther()
+
+    waiting = []
+    with ThreadPoolExecutor(1) as pool:
+        m = hooked(hook)
+        m.bump()
+        assert 0 < float(waiting[0].result(30)) < 1
+    assert (int(m.variables["n"]), int(m.variables["other"])) == (1, 1)
+
+
+def test_an_error_leaves_the_progress_line(hooked):
+    m, terminal = hooked(None), io.StringIO()
+    status.draw(terminal, "50%", 0)
+    with pytest.raises(tensorlang.RunError):
+        m.fail()
+    assert terminal.getvalue().endswith("50%\n")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
+def test_dlpack_inputs(hooked, dtype):
+    result = hooked(None).twice(jnp.asarray([[1, 2], [3, 4]], dtype).T)
+    assert (result.dtype.name, result.tolist()) == (dtype, [[2, 6], [4, 8]])
