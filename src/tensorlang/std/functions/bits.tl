@@ -57,15 +57,22 @@ func bitwiseXor(a, b) { emit __xor(a, b) }
 /// An integer, or a `bool`, with every bit flipped.
 func bitwiseNot(x) { emit __not(x) }
 
+// Whether a shift is of one weak number by another, and so exact.
+func _isExactShift(x, by) { emit if __kind(x) == "number" && __kind(by) == "number" { by >= 0 } else { false } }
+
 /// `x` with its bits moved `by` places up. A count that is negative, or at least the width, shifts every bit out.
 func shiftLeft(x Integral, by Integral) {
-  shifted = __shift_left(x, by)
-  emit where(by >= 0 && by < shifted.dtype.bitCount, shifted, 0)
+  emit if _isExactShift(x, by) { x * 2 ** by } else {
+    shifted = __shift_left(x, by)
+    where(by >= 0 && by < shifted.dtype.bitCount, shifted, 0)
+  }
 }
 
 /// `x` with its bits moved `by` places down, keeping its sign. Counts out of range are as for `shiftLeft`.
 func shiftRight(x Integral, by Integral) {
-  shifted = __shift_right(x, by)
-  width = shifted.dtype.bitCount
-  emit where(by >= 0 && by < width, shifted, __shift_right(__shift_right(shifted.dtype(x), width - 1), 1))
+  emit if _isExactShift(x, by) { floorDiv(x, 2 ** by) } else {
+    shifted = __shift_right(x, by)
+    width = shifted.dtype.bitCount
+    where(by >= 0 && by < width, shifted, __shift_right(__shift_right(shifted.dtype(x), width - 1), 1))
+  }
 }

@@ -1,12 +1,15 @@
-// Orthogonal decompositions, and what follows from singular values. They are arranged as in solving.tl.
+// Orthogonal decompositions, and what follows from singular values.
 
 // Householder's method on a matrix that is not wide, with LAPACK's signs. `flips` is -1 where no reflection was needed.
 func _householder(a <m, n>) {
   reflections = for k in 0..n; r = a {
-    head = r[k, k]
-    tail = where(range(m) > k, r[.., k], 0)
+    // A reflection does not depend on its column's scale, and one made from subnormal numbers would not be orthogonal.
+    column = where(range(m) >= k, r[.., k], 0)
+    column = column / stopGradient(_scaleOf(column))
+    head = column[k]
+    tail = where(range(m) > k, column, 0)
     skipped = (tail == 0).all()
-    pivot = where(skipped, head, -copySign(hypot(head, tail.norm()), head))
+    pivot = where(skipped, head, -copySign(sqrt(column @ column), head))
     v = where(range(m) == k, 1, tail / where(skipped, 1, head - pivot))
     weight = where(skipped, 0, 1 - head / pivot)
     emit r = r - outer(v, weight * (v @ r))
@@ -44,7 +47,8 @@ func _qr[fullMatrices](a <m, n>) {
 }
 
 /// `:q`, with orthonormal columns, and the upper triangular `:r`, whose product is `a`. For `<m, n>`, `q` has
-/// `min(m, n)` columns, or `m` with `fullMatrices`. The derivative needs the first `min(m, n)` columns to be independent.
+/// `min(m, n)` columns, or `m` with `fullMatrices`.
+/// The derivative needs the first `min(m, n)` columns to be independent.
 func qrDecomposition(a Number, fullMatrices bool<> = false) {
   _matrices(a)
   emit _eachMatrix[_qr[fullMatrices: fullMatrices]](a)
@@ -112,7 +116,8 @@ func _eigen(a) {
 }
 
 func _eigenBackward(a, y, g) {
-  inner = diagonalMatrix(g:values) + _overGaps(_skew(y:vectors.transposed() @ g:vectors), y:values - y:values.expanded(at: 1))
+  gaps = y:values - y:values.expanded(at: 1)
+  inner = diagonalMatrix(g:values) + _overGaps(_skew(y:vectors.transposed() @ g:vectors), gaps)
   emit y:vectors @ inner @ y:vectors.transposed()
 }
 

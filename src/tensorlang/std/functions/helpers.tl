@@ -30,7 +30,9 @@ func _part(x, axis, start, count) {
 }
 
 // The positions along `axis` of `shape`, with size 1 along the other axes.
-func _positions(shape, axis) { emit range(shape[axis]).reshaped(to: _resized(_repeated(1, shape.count), axis, shape[axis])) }
+func _positions(shape, axis) {
+  emit range(shape[axis]).reshaped(to: _resized(_repeated(1, shape.count), axis, shape[axis]))
+}
 
 // Stop unless `value` is one of a list of choices.
 func _oneOf(name, value, choices) {

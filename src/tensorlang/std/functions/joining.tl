@@ -16,7 +16,7 @@ func split(x, into, axis = 0) {
   } else { __asShape(into) }
   r = for count in sizes; total = 0 {
     yield starts = total
-    emit total = total + count
+    emit total = total + __asSize(count)
   }
   if r:total != size { __error("the sizes", into, "add up to", __text(r:total, ", but the axis has"), size) }
   emit for i, count in sizes { yield _part(x, axis, r:starts[i], count) }
@@ -30,17 +30,21 @@ func unstack(x, axis = 0) {
 
 // The elements that `positions`, which may lie outside the axis, stand for in a mode of `pad`.
 func _folded(positions, size, mode) {
-  emit if mode == "edge" || size == 1 { clip(positions, 0, size - 1) } else if mode == "wrap" { positions % size } else {
-    size - 1 - abs(positions % (2 * size - 2) - (size - 1))
-  }
+  emit if mode == "edge" || size == 1 { clip(positions, 0, size - 1) }
+  else if mode == "wrap" { positions % size }
+  else { size - 1 - abs(positions % (2 * size - 2) - (size - 1)) }
 }
 
 /// `x` with more elements around it. `widths` is one number, or a list with a number or a `{before, after}` for each
 /// axis. `mode` is "constant", which fills with `value`, or "edge", "reflect" or "wrap", as in NumPy.
 func pad(x, widths, value = x.dtype(0), mode = "constant") {
   _oneOf("mode", mode, {"constant", "edge", "reflect", "wrap"})
-  widths = if __kind(widths) == "number" { _repeated(widths, x.rank) } else { widths }
-  if widths.count != x.rank { __error("`widths` needs an entry for each axis of", __text(x.shape, ", but has"), widths.count) }
+  widths = if __contains({"list", "shape"}, __kind(widths)) { widths }
+  else if widths.rank == 0 { _repeated(widths, x.rank) }
+  else { unstack(widths) }
+  if widths.count != x.rank {
+    __error("`widths` needs an entry for each axis of", __text(x.shape, ", but has"), widths.count)
+  }
   r = for axis, size in x.shape {
     sides = __asShape(widths[axis])
     if sides.count < 1 || sides.count > 2 || sides[0] < 0 || sides[-1] < 0 {

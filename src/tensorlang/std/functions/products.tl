@@ -16,7 +16,9 @@ func _vectors(a, b, axis) {
   emit left = __moveAxis(a, fromEnd, -1)
   emit right = __moveAxis(b, fromEnd, -1)
   emit axis = fromEnd
-  if left.shape[-1] != right.shape[-1] { __error("the vectors have", left.shape[-1], "and", right.shape[-1], "elements") }
+  if left.shape[-1] != right.shape[-1] {
+    __error("the vectors have", left.shape[-1], "and", right.shape[-1], "elements")
+  }
 }
 
 /// The dot products of the vectors along one axis. The other axes broadcast.
@@ -31,13 +33,15 @@ func cross(a Number, b Number, axis = -1) {
   v = _vectors(a, b, axis)
   if v:left.shape[-1] != 3 { __error("a cross product needs vectors of 3 elements, not", v:left.shape[-1]) }
   twist = func(a, b) { emit (a * b.rolled(-1, -1) - a.rolled(-1, -1) * b).rolled(-1, -1) }
-  product = if (v:left * v:right).dtype.is(Floating) { _inFloats[twist](v:left, v:right) } else { twist(v:left, v:right) }
+  floating = a.dtype.is(Floating) || b.dtype.is(Floating)
+  product = if floating { _inFloats[twist](v:left, v:right) } else { twist(v:left, v:right) }
   emit __moveAxis(product, -1, v:axis)
 }
 
 // The axes of `x` that are not among `axes`.
 func _otherAxes(x, axes) {
-  emit (for axis in indices(x.rank); others = {} { if !__contains(axes, axis) { emit others = others + {axis} } }):others
+  r = for axis in indices(x.rank); others = {} { if !__contains(axes, axis) { emit others = others + {axis} } }
+  emit r:others
 }
 
 func _sizesOf(x, axes) { emit __asShape(for axis in axes { yield x.shape[axis] }) }

@@ -23,7 +23,8 @@ func _eachMatrix[f](inputs...) {
     }...)
   }
   restore = func(y) { emit __unified(inputs, true)[0].dtype(y.reshaped(to: batch + y.shape[min(batch.count, 1)..])) }
-  emit if __kind(results) == "bundle" && results.count > 1 { for y in results { yield restore(y) } } else { restore(results) }
+  several = __kind(results) == "bundle" && results.count > 1
+  emit if several { for y in results { yield restore(y) } } else { restore(results) }
 }
 
 // `f`, which solves for a matrix of right-hand sides, over a batch. One vector may stand for that matrix.
@@ -137,7 +138,9 @@ func inverse(a Number) {
   emit _eachMatrix[func(a <n, n>) { emit _solve(a, eye(n, dtype: a.dtype)) }](a)
 }
 
-func _inverseTransposed(a <n, n>, lu, rows) { emit _solveFactored[transposed: true](a, eye(n, dtype: a.dtype), lu, rows) }
+func _inverseTransposed(a <n, n>, lu, rows) {
+  emit _solveFactored[transposed: true](a, eye(n, dtype: a.dtype), lu, rows)
+}
 
 func _signAndLog(a) {
   factors = _eliminate(stopGradient(a))
@@ -148,7 +151,7 @@ func _signAndLog(a) {
   emit logAbs = customGrad[forward, backward: backward](a)
 }
 
-/// The `:sign` of each determinant, and `:logAbs`, the logarithm of its magnitude. A singular matrix gives 0 and `-inf`.
+/// The `:sign` of each determinant, and `:logAbs`, the logarithm of its magnitude. If singular, 0 and `-inf`.
 func signAndLogDeterminant(a Number) {
   _square(a)
   emit _eachMatrix[_signAndLog](a)

@@ -1,5 +1,4 @@
-// The elementary functions that are not primitives. Each formula avoids cancellation and overflow, and keeps the
-// sign of zero.
+// More elementary functions. Each avoids cancellation and overflow, and keeps the sign of zero.
 
 // `f` in floats of at least 32 bits, rounded once at the end. Weak inputs give a weak result.
 func _inFloats[f](inputs...) { emit __narrowed(f(__widened(inputs)...), inputs) }
@@ -22,10 +21,7 @@ func acos(x) { emit _inFloats[func(x) { emit atan2(_otherLeg(x), x) }](x) }
 func atan(x) { emit atan2(x, 1) }
 
 // `exp(abs(x)) / 2`, which is finite a little further than `exp` is. Beyond 22, `exp(-x)` is lost in rounding.
-func _halfExp(x) {
-  root = exp(abs(x) * 0.5)
-  emit where(abs(x) < -log(x.dtype.smallestNormal), exp(abs(x)) * 0.5, root * 0.5 * root)
-}
+func _halfExp(x) { emit exp(abs(x) - 2) * (exp(2) / 2) }
 
 func _sinh(x) { emit where(abs(x) < 22, (expm1(x) - expm1(-x)) * 0.5, where(x < 0, -_halfExp(x), _halfExp(x))) }
 
@@ -57,7 +53,8 @@ func atanh(x) { emit _inFloats[func(x) { emit (log1p(x) - log1p(-x)) * 0.5 }](x)
 func _logarithm[base](x) {
   estimate = log(x) / log(base)
   whole = round(estimate)
-  isPower = whole != 0 && abs(base ** whole / x - 1) <= x.dtype.epsilon
+  // The second test is for subnormal numbers, which may be the nearest float to a power and yet far from it.
+  isPower = abs(base ** whole / x - 1) <= x.dtype.epsilon && abs(estimate / whole - 1) <= 4 * x.dtype.epsilon
   emit estimate + stopGradient(where(isPower, whole - estimate, 0))
 }
 

@@ -23,7 +23,9 @@ func gathered(x, at, alongAxis = 0) {
 /// `at` has the rank of `x`, and their other axes broadcast.
 func taken(x, at Integral, alongAxis = -1) {
   axis = _axis(x, alongAxis)
-  if at.rank != x.rank { __error("the positions", at.shape, "must have the rank of", x.shape, hint: "or use `gathered`") }
+  if at.rank != x.rank {
+    __error("the positions", at.shape, "must have the rank of", x.shape, hint: "or use `gathered`")
+  }
   broadcastShapes(_resized(x.shape, axis, 1), _resized(at.shape, axis, 1))
   emit __gather(x, for other in indices(x.rank) { yield if other == axis { at } else { _positions(x.shape, other) } })
 }
@@ -38,7 +40,8 @@ func diagonal(x, offset = 0) {
   count = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
   start = if count == 0 { 0 } else { max(offset, -offset * columns) }
   flat = x.reshaped(to: x.shape[..-2] + <rows * columns>)
-  emit __slice(flat, _repeated(0, x.rank - 2) + <start>, x.shape[..-2] + <count>, _repeated(1, x.rank - 2) + <columns + 1>)
+  steps = _repeated(1, x.rank - 2) + <columns + 1>
+  emit __slice(flat, _repeated(0, x.rank - 2) + <start>, x.shape[..-2] + <count>, steps)
 }
 
 /// `x` with zeros above the diagonal of its last two axes that lies `offset` above the main one.

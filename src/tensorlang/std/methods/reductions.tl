@@ -49,12 +49,12 @@ func norm(x Number, alongAxes = false, squeezingAxes = false, order = 2) {
     greatest = sizes.max(alongAxes, squeezingAxes)
     where(greatest < 0, 0, greatest) // that of no elements is -inf
   } else {
-    extreme = stopGradient(_reduce(sizes, if order > 0 { "max" } else { "min" }, __reducedAxes(x, alongAxes, squeezingAxes), false))
+    axes = __reducedAxes(x, alongAxes, squeezingAxes)
+    extreme = stopGradient(if order > 0 { sizes.max(axes) } else { sizes.min(axes) })
     scale = where(extreme > 0 && extreme < inf, extreme, 1)
     // Squaring `x` itself keeps the curvature at a zero element, which `abs` would lose.
     total = ((if order % 2 == 0 { _wide(x) } else { sizes }) / scale) ** order -> .sum(alongAxes, squeezingAxes)
-    (if order == 2 { _root(total) } else if order > 0 { where(total == 0, 0, total ** (1 / order)) } else { total ** (1 / order) }) *
-      scale.reshaped(to: total.shape)
+    where(order > 0 && total == 0, 0, total ** (1 / order)) * scale.reshaped(to: total.shape)
   }
   emit _floatType(x)(length)
 }

@@ -24,7 +24,9 @@ func reversed(x, alongAxes = false) { emit __reverse(x, __reducedAxes(x, alongAx
 func squeezed(x, at = false) {
   dropped = __reducedAxes(x, at, false)
   r = for axis, size in x.shape; shape = <> {
-    if _given(at) && __contains(dropped, axis) && size != 1 { __error("axis", axis, "of", x.shape, "does not have size 1") }
+    if _given(at) && __contains(dropped, axis) && size != 1 {
+      __error("axis", axis, "of", x.shape, "does not have size 1")
+    }
     if size != 1 || !__contains(dropped, axis) { emit shape = shape + <size> }
   }
   emit __reshape(x, r:shape)
@@ -64,7 +66,8 @@ func repeated(x, times, alongAxis = 0) {
   axis = _axis(x, alongAxis)
   size = x.shape[axis]
   emit if __kind(times) == "number" {
-    x.expanded(at: axis + 1).tiled(<times> + _repeated(1, x.rank - axis - 1)).reshaped(to: _resized(x.shape, axis, size * times))
+    copies = x.expanded(at: axis + 1).tiled(<times> + _repeated(1, x.rank - axis - 1))
+    copies.reshaped(to: _resized(x.shape, axis, size * times))
   } else {
     counts = __asShape(times)
     if counts.count != size { __error("`times` has", counts.count, "counts for an axis of size", size) }
