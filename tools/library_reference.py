@@ -113,6 +113,7 @@ def page() -> str:
     sections["data"] += [_entry(f"data.{name}{_inputs(f)}", _about(f)) for name, f in READERS.items()]
     for name, f in WRITERS.items():
         sections["summary"].append(_entry(f"summary.{name}(tag, value, step, {_inputs(f, ['tag'])[1:]}", _about(f)))
+    sections["tf"] = sections.pop("tf")  # the longest, and the least often wanted, goes last
     titled = {name if name in CORE or " " in name else f"`{name}`": lines for name, lines in sections.items()}
     parts = [f"## {title.capitalize()}\n\n" + "\n".join(lines).strip() + "\n" for title, lines in titled.items()]
     return "\n".join([INTRODUCTION, *parts])
