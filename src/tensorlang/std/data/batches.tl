@@ -43,8 +43,8 @@ func evaluate[f, batch = 100](inputs...) {
   if count == 0 { __error("there are no examples to evaluate") }
   size = min(_batchSize(batch), count)
   join = func(stacked, rest) {
-    total = _wide(stacked).sum(squeezingAxes: 0) * size
-    emit _floatType(stacked)(if count % size == 0 { total } else { total + _wide(rest) * (count % size) } / count)
+    total = float64(stacked).sum(squeezingAxes: 0) * size
+    emit _floatType(stacked)(if count % size == 0 { total } else { total + float64(rest) * (count % size) } / count)
   }
   emit _inBatches[f, join: join](inputs, size)
 }

@@ -15,7 +15,9 @@ func rmsNorm(x, gain, epsilon = 1e-5) {
 
 // Broadcasting would let one channel pass for any number of them.
 func _withChannels(x, channels) {
-  if x.rank == 0 || x.shape[-1] != channels { __error("expected", channels, "channels along the last axis of", x.shape) }
+  if x.rank == 0 || x.shape[-1] != channels {
+    __error("expected", channels, "channels along the last axis of", x.shape)
+  }
   emit x
 }
 

@@ -23,8 +23,8 @@ func _Descent[w, name] {
   emit update = func(g, rate, step) { w = w - w.dtype(rate) * g }
 }
 
-/// Gradient descent. Every trainer gives a function that takes the inputs of `loss`, updates `wrt` and emits the outputs
-/// of `loss`. `rate` is a number or a function of the step count, from 0. `gradients` maps their bundle to another.
+/// Gradient descent. Every trainer gives a function that takes the inputs of `loss`, updates `wrt` and emits its
+/// outputs. `rate` is a number or a function of the step count, from 0. `gradients` maps their bundle to another.
 func SGD[loss, rate, wrt = variables[loss], gradients = _unchanged] {
   emit _Trainer[loss: loss, rate: rate, wrt: wrt, gradients: gradients, Rule: _Descent]
 }
@@ -55,7 +55,8 @@ func _RMSProp[w, name, beta, epsilon] {
 
 /// Descent along the gradient over the root of its running mean square, which keeps the share `beta` at each step.
 func RMSProp[loss, rate, wrt = variables[loss], gradients = _unchanged, beta = 0.9, epsilon = 1e-8] {
-  emit _Trainer[loss: loss, rate: rate, wrt: wrt, gradients: gradients, Rule: _RMSProp[beta: beta, epsilon: epsilon, ...]]
+  rule = _RMSProp[beta: beta, epsilon: epsilon, ...]
+  emit _Trainer[loss: loss, rate: rate, wrt: wrt, gradients: gradients, Rule: rule]
 }
 
 func _Adam[w, name, beta1, beta2, epsilon, decay = 0, decayed = {}] {
