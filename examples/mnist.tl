@@ -19,11 +19,12 @@ lenet = scaled
 func loss(images, labels) { emit nn.crossEntropy(lenet(images), labels) }
 func score(images, labels) { emit nn.accuracy(lenet(images), labels) }
 
-func Main[folder = "", epochs = 3, batch = 50, rate = 0.002]() {
+func Main[folder = "", epochs = 3, batch = 50, rate = 0.003]() {
   digits = if folder == "" { data.mnistSample() } else { data.mnist(folder) }
   count = digits:trainLabels.shape[0]
   steps = floorDiv(count, batch)
-  learn = train.Adam[loss: loss, rate: train.cosine[from: rate, steps: epochs * steps]]
+  schedule = train.warmUp[rate: train.cosine[from: rate, steps: epochs * steps], steps: 50]
+  learn = train.Adam[loss: loss, rate: schedule]
 
   for epoch in 0..epochs {
     batches = data.batches(count, size: batch)
