@@ -1,7 +1,8 @@
 """Runs the code blocks of README.md and of every page in docs/, in order, in an empty folder.
 
 A `tensorlang` block is a program, whose `// prints: text` comments are its output. It is saved under the file name
-that the sentence above it ends with, as in "With this in `scale.tl`:". A `python` block runs after those above it.
+that the sentence above it ends with, as in "With this in `scale.tl`:". One without a name continues the nameless ones
+above it, and a `python` block runs after those above it.
 In a `console` block, each `$ tensorlang ...` line is run and must print the lines below it, where `...` is any text.
 """
 
@@ -51,7 +52,7 @@ def test_page(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     if "examples/" in page.read_text("utf-8"):
         shutil.copytree(ROOT / "examples", "examples")
-    names = {}
+    names, program = {}, ""
     for file, language, text in blocks(page):
         capsys.readouterr()
         if file:
@@ -64,4 +65,5 @@ def test_page(page, tmp_path, monkeypatch, capsys):
         elif file and "// prints:" not in text and f"tensorlang run {file}" in page.read_text("utf-8"):
             continue  # a command below runs it
         else:
-            run_program(text, capsys)
+            program += "" if file else text
+            run_program(text if file else program, capsys)

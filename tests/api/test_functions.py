@@ -71,3 +71,8 @@ def test_an_error_leaves_the_progress_line(hooked):
 def test_dlpack_inputs(hooked, dtype):
     result = hooked(None).twice(jnp.asarray([[1, 2], [3, 4]], dtype).T)
     assert (result.dtype.name, result.tolist()) == (dtype, [[2, 6], [4, 8]])
+
+
+def test_a_whole_number_serves_as_floating():
+    result = tensorlang.compile("func same(x Floating) { emit x }").same([1, 2])
+    assert (result.dtype.name, result.tolist()) == ("float32", [1, 2])

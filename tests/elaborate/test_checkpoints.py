@@ -74,3 +74,11 @@ def test_another_program_is_refused(text, message, load):
     load(COUNTER + "count(); save()")
     with pytest.raises(tensorlang.Error, match=message):
         load(text)
+
+
+def test_a_misshapen_value_is_refused_at_every_call(load):
+    load(COUNTER + "count(); save()")
+    m = load(COUNTER.replace("n = 0", "n = 0.0") + "restore()")
+    for _ in range(2):
+        with pytest.raises(tensorlang.CompileError, match="in the restored file"):
+            m.count()

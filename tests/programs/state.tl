@@ -84,3 +84,17 @@ func Main() {
   data.restore[of: new]("a", rename: func(name) { emit if name == "old" { "new" } else { name } })
   print(new) // prints: 3.0
 }
+// --- a first value would replace a restored one
+after {
+  data.restore("a")
+  var w = 1.0 // refused: below a checkpoint | above
+}
+// --- a name that no longer comes from an input may give a first value
+func f(x) {
+  y = x
+  y = 1
+  for i in 0..2 { let y = x }
+  var v = y
+  emit v
+}
+print(f(1)) // prints: 1

@@ -36,3 +36,6 @@ x = 0..3 // refused: range(n)
 x = sin(1 // refused: never closed
 // --- a type without let
 x float32<3> = 2 // refused: let x
+// --- a fraction after a colon
+x = [1, 2]
+x[0:.5] // refused: ..

@@ -21,7 +21,7 @@ from tensorlang.elaborate.transformations import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
 from tensorlang.host.terminal import status
 from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, param
-from tensorlang.ir.types import type_of
+from tensorlang.ir.types import float32, type_of
 
 if TYPE_CHECKING:
     from tensorlang.api.modules import Runtime
@@ -99,7 +99,8 @@ class Function:
         what = f"input {key + 1} of `{name}`" if isinstance(key, int) else f"the input `{key}` of `{name}`"
         if isinstance(value, Function):
             raise CompileError(f"{what} is a function", self._function.origin, "pass it as an attribute, with `bind`")
-        declared = None if hasattr(value, "dtype") else declared_dtype(self._runtime.session.cx, self._function, key)
+        cx = self._runtime.session.cx
+        declared = None if hasattr(value, "dtype") else declared_dtype(cx, self._function, key, float32)
         try:
             arrays.append(as_array(value, what, declared))
         except CompileError as error:

@@ -84,16 +84,18 @@ class Registry:
         place.hold(variable)
         self._new[variable] = place
 
-    def claim(self, variable: Variable) -> Array | None:
-        """The restored value that waits for a new variable."""
+    def remove(self, variable: Variable) -> None:
+        """Take back a new variable that could not be given its first value."""
+        self._new.pop(variable).variable = None
+
+    def waiting_name(self, variable: Variable) -> str | None:
+        """The name under which a restored value waits for a new variable."""
         if not self.waiting:
             return None
         self._name_new()
-        name = variable.name
-        if name not in self.waiting:
-            # Its applications may be numbered later in this statement, and it would then be in the first.
-            name = next((key for key in self.waiting if _adds_zeros(name, key)), name)
-        return self.waiting.pop(name)[0] if name in self.waiting else None
+        # Its applications may be numbered later in this statement, and it would then be in the first.
+        numbered = (name for name in self.waiting if _adds_zeros(variable.name, name))
+        return variable.name if variable.name in self.waiting else next(numbered, None)
 
     def by_name(self) -> dict[str, Variable]:
         return self.named | self._name_new()

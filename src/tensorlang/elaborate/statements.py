@@ -43,8 +43,11 @@ def _binding(cx: Context, tree: t.Binding) -> Value:
     value = cx.evaluate_at(tree, name, tree.value)
     if tree.annotation:
         (value,) = annotated(cx, [(name, tree.annotation, value)], fills=True)
-    if cx.frame.inputs and not cx.frame.module.library and variables.input_behind(cx, tree):
-        cx.frame.inputs[name] = value
+    if cx.frame.inputs and not cx.frame.module.library and not cx.frame.scope.parent:
+        if variables.input_behind(cx, tree):
+            cx.frame.inputs[name] = value
+        else:
+            cx.frame.inputs.pop(name, None)
     cx.bind(name, value)
     return value
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import numbers
+from tensorlang.elaborate.annotations import FAMILIES
 from tensorlang.elaborate.builtins import BUILTINS, builtin
 from tensorlang.elaborate.calls import call
 from tensorlang.elaborate.context import Context
@@ -139,7 +140,7 @@ def _key_of(f: Value, inputs: Inputs, wanted: int | str) -> int | str:
 def _vary(cx: Context, f: Value, inputs: Inputs, wanted: int | str, bindings: dict[Node, Node]) -> Value:
     """Replace one input by parameters, and give those."""
     key = _key_of(f, inputs, wanted)
-    dtype = declared_dtype(cx, f, key) or cx.width
+    dtype = declared_dtype(cx, f, key, cx.width) or cx.width
 
     def vary(leaf: Value) -> Node:
         (node,) = numbers.unified([numbers.tensor(leaf, dtype) if dtype else leaf], floating=numbers.is_weak(leaf))
@@ -151,14 +152,14 @@ def _vary(cx: Context, f: Value, inputs: Inputs, wanted: int | str, bindings: di
     return inputs[key]
 
 
-def declared_dtype(cx: Context, f: Value, key: int | str) -> DType | None:
-    """The element type that a function's signature gives an input, by name."""
+def declared_dtype(cx: Context, f: Value, key: int | str, floating: DType | None) -> DType | None:
+    """The element type that a function's signature gives an input, by name. `Floating` gives `floating`."""
     like = f.inputs_like if isinstance(f, Function) else None
     for position, parameter in enumerate(like.tree.inputs or () if like else ()):
         name = getattr(parameter.annotation and parameter.annotation.type, "name", None)
         if like and name and key in (position, parameter.name):
             found = like.attributes.get(name) or like.captured.get(name) or cx.library.get(name)
-            return found if isinstance(found, DType) else None
+            return found if isinstance(found, DType) else floating if found is FAMILIES["Floating"] else None
     return None
 
 

@@ -62,25 +62,29 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
     state.changes[variable] = first
     if cx.skipping:
         return variable
-    if not at_once and not cx.variables.waiting:
-        run_now(cx, state, [])
+    if at_once and cx.checkpointed:
+        refuse(f"the variable `{name}` is declared below a checkpoint in the same statement", "declare it above")
     cx.variables.add(place, variable)
     if not at_once:
+        try:
+            _initialise(cx, variable, state)
+        except BaseException:
+            cx.variables.remove(variable)
+            raise
         cx.variables.owners[variable] = frame.owner
-        if cx.variables.waiting:
-            _resume(cx, variable, state)
     return variable
 
 
-def _resume(cx: Context, variable: Variable, initialiser: State) -> None:
-    """Give a new variable its restored value. Its initialiser ran before the save, and must not draw again."""
-    saved = cx.variables.claim(variable)
-    if saved is None:
+def _initialise(cx: Context, variable: Variable, initialiser: State) -> None:
+    """Give a variable its first value, unless a restored one waits: then the initialiser must not draw again."""
+    if (name := cx.variables.waiting_name(variable)) is None:
         run_now(cx, initialiser, [])
-    elif type_of(saved) != variable.type:
-        refuse(f"{variable.name} is {type_of(saved)} in the restored file, but {variable.type} in the program")
-    else:
-        variable.storage[...] = saved
+        return
+    saved, _ = cx.variables.waiting[name]
+    if type_of(saved) != variable.type:
+        refuse(f"{name} is {type_of(saved)} in the restored file, but {variable.type} in the program")
+    variable.storage[...] = saved
+    del cx.variables.waiting[name]
 
 
 def input_behind(cx: Context, tree: t.Binding) -> str | None:

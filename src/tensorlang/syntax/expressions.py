@@ -71,7 +71,7 @@ class ExpressionParser(Cursor, ABC):
                 self.advance()
                 name = self.advance().text
                 left = t.Member(self.since(start), left, name)
-            elif kind == ":" and not self.peek().spaced and self.peek().kind in ("name", "number"):
+            elif kind == ":" and not self.peek().spaced and (self.peek().kind == "name" or self.peek().text.isdigit()):
                 self.advance()
                 key = self.advance()
                 left = t.Output(self.since(start), left, int(key.text[:18]) if key.kind == "number" else key.text)
