@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import Error, Source
 from tensorlang.elaborate.values import nearest
 from tensorlang.host.files import read_text
+from tensorlang.interop import is_model
 from tensorlang.ir import Array, Node, Program, current_origin, known, refuse, subgraphs, walk
 from tensorlang.ir.ops.control import LOOP, WHILE
 from tensorlang.ir.ops.products import DOT
@@ -56,10 +58,23 @@ class Environment:
     def __init__(self, options: Options, roots: Sequence[str | PathLike[str]], runs: bool) -> None:
         self.options = options
         self.runs = runs
-        self.updating = threading.RLock()
-        """Held by whatever updates variables, so that no update is lost."""
+        self._lock = threading.RLock()
+        self._lent = threading.local()
         self._roots = [Path(root) for root in roots]
         self._sources: dict[Path, Source | str] = {}
+
+    @property
+    def updating(self) -> threading.RLock:
+        """Held by whatever updates variables, so that no update is lost."""
+        return getattr(self._lent, "lock", self._lock)
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        before, self._lent.lock = self.updating, threading.RLock()
+        try:
+            yield
+        finally:
+            self._lent.lock = before
 
     def run(self, program: Program) -> tuple[Array, ...]:
         light = sum(map(_work, walk(program.roots))) <= _MOST_INTERPRETED
@@ -80,8 +95,8 @@ class Environment:
         return source
 
     def find(self, path: str, beside: Source) -> Source | str:
-        if path.startswith("tensorflow:") or path.endswith((".onnx", ".metagraph")):
-            refuse(f'cannot import "{path}": only .tl, .nao and .py files can be imported')
+        if path.endswith(".onnx"):
+            refuse(f'cannot import "{path}": only .tl, .nao and .py files and TensorFlow models can be imported')
         folders = [Path(beside.path).parent, *self._roots]
         names = [path] if path.endswith(_SUFFIXES) else [path + suffix for suffix in _SUFFIXES]
         try:
@@ -90,6 +105,8 @@ class Environment:
                     if file.resolve() not in self._sources:
                         self._sources[file.resolve()] = str(file) if file.suffix == ".py" else read_source(file)
                     return self._sources[file.resolve()]
+            if models := [folder / path for folder in folders if (folder / path).exists() and is_model(folder / path)]:
+                return str(models[0].resolve())
             others = [file for folder in folders for file in (folder / path).parent.glob("*")]
         except (OSError, ValueError) as error:
             refuse(f'cannot import "{path}": {getattr(error, "strerror", error)}')

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tensorlang.api.arguments import as_array
 from tensorlang.api.containers import TensorList, TensorMap
-from tensorlang.api.environment import Busy
+from tensorlang.api.environment import Busy, Environment
 from tensorlang.api.tensor import wrap
 from tensorlang.backends import compile_program
 from tensorlang.diagnostics import CompileError
@@ -78,8 +77,8 @@ class Function:
         if (compiled := self._compiled.get(signature)) is None:
             program, result = self._specialise(forms, keywords)
             run = compile_program(program, self._runtime.options)
-            if program.writes or self._runtime.session.cx.stream in program.reads:  # a save must be of one moment
-                run = _one_at_a_time(run, self._runtime.environment.updating)
+            if self._runtime.session.cx.takes_turns(program):
+                run = _one_at_a_time(run, self._runtime.environment)
             compiled = self._compiled[signature] = _Compiled(run, result, isinstance(single(result), Node))
         if not keywords and all(isinstance(form, TensorType) for form in forms):
             self._last = compiled
@@ -166,9 +165,9 @@ class Function:
         return f"<tensorlang.Function {self._function.name}>"
 
 
-def _one_at_a_time(run: Executable, lock: RLock) -> Executable:
+def _one_at_a_time(run: Executable, environment: Environment) -> Executable:
     def locked(*arrays: Array) -> tuple[Array, ...] | None:
-        with lock:
+        with environment.updating:
             return run(*arrays)
 
     return locked
@@ -188,6 +187,8 @@ def exported(runtime: Runtime, value: Value, arrays: Iterator[Array], outermost:
     value = single(value) if outermost else values.unwrapped(value)
     if isinstance(value, Node):
         return wrap(next(arrays))
+    if isinstance(value, values.Opaque):
+        return value.to_python(next(arrays))
     if isinstance(value, Bundle):
         entries = {str(key): exported(runtime, entry, arrays, False) for key, entry in value.entries.items()}
         return TensorMap(entries) if entries or not outermost else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol, TypeVar
 
@@ -46,6 +46,9 @@ class Host(Protocol):
 
     def run(self, program: Program) -> tuple[Array, ...]:
         """Run a program that takes no inputs."""
+
+    def lending(self) -> AbstractContextManager[None]:
+        """Let a callback share its caller's turn to update variables. A back end may run it on another thread."""
 
     def find(self, path: str, beside: Source) -> Source | str:
         """The source of an imported module, always the same object, or the file name of a Python one."""
@@ -128,6 +131,10 @@ class Context:
     def at_top_level(self) -> bool:
         """Whether the code at hand runs exactly once, now."""
         return not self.frame.in_function and self.state.parent is None
+
+    def takes_turns(self, program: Program) -> bool:
+        """Whether a program must not run beside another such. A save, which reads the stream, is of one moment."""
+        return bool(program.writes) or self.stream in program.reads
 
     def whole(self, evaluate: Callable[[], _T]) -> _T:
         """Evaluate a program: twice, if it made variables below a checkpoint, which must hold those too."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import partial
+from contextlib import nullcontext
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -75,10 +76,14 @@ def _call(
     passed = {i: numbers.tensor(value) for i, value in enumerate(values) if numbers.is_tensor(value)}
     fixed = [None if i in passed else _to_python(value) for i, value in enumerate(values)]
 
+    root = cx.state.root
+    in_turn = cache(lambda: cx.takes_turns(root.program([], [])))  # known only once the whole program is
+
     def with_arrays(*arrays: Array) -> Any:
         given = dict(zip(passed, arrays))
         actual = [given.get(i, value) for i, value in enumerate(fixed)]
-        return function(*actual[: len(args)], **dict(zip(keywords, actual[len(args) :])))
+        with cx.host.lending() if in_turn() else nullcontext():
+            return function(*actual[: len(args)], **dict(zip(keywords, actual[len(args) :])))
 
     with_arrays.__name__, with_arrays.__wrapped__ = name, function  # type: ignore[attr-defined]
     if declared or result == python.NOTHING:
