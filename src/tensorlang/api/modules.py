@@ -18,6 +18,7 @@ from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import Session, values
 from tensorlang.elaborate.values import Closure, Namespace, Unknowable, Value, nearest, single
 from tensorlang.host.terminal import status
+from tensorlang.interop import is_model
 from tensorlang.ir import Variable
 from tensorlang.ir.types import type_of
 
@@ -155,8 +156,10 @@ def load(
     roots: Sequence[Path] = (),
     profile: bool = False,
 ) -> Module:
-    """Run a file's top-level statements. Imports are looked up beside it, then in each of `roots`."""
+    """Run a file's top-level statements, or read a model. Imports are looked up beside it, then in `roots`."""
     runtime = Runtime(backend, seed, threads, roots, profile)
+    if is_model(path):
+        return Module(runtime, runtime.session.load_model(path))
     return runtime.load(runtime.environment.source(path))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from tensorlang import __version__
+from tensorlang.cli.ops import ops
 
 _PROGRAMS = click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 _ROOTS = click.option(
@@ -57,6 +58,9 @@ def _loading_options(command: Callable[..., int]) -> Callable[..., int]:
 @click.version_option(__version__, message="tensorlang %(version)s")
 def tensorlang() -> None:
     """A differentiable language for neural networks and simulations."""
+
+
+tensorlang.add_command(ops)
 
 
 @tensorlang.command()

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.context import Context
-from tensorlang.elaborate.values import Family, Value, describe, mismatch, single
+from tensorlang.elaborate.values import Family, Opaque, Value, describe, mismatch, single
 from tensorlang.ir import DType, Node, Polynomial, Size, TensorType, refuse
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import broadcast, filled_with
@@ -53,6 +53,8 @@ def annotated(cx: Context, entries: Sequence[tuple[str, t.Annotation, Value]], f
     for name, annotation, given in entries:
         with cx.at(annotation):
             given = cx.present(single(given))
+            if isinstance(given, Opaque) and annotation.sizes is not None:
+                given = given.declared(cx, numbers.shape(tuple(map(cx.operand, annotation.sizes))))
             if not numbers.is_tensor(given):
                 _refuse(name, annotation, given)
             value = of_type(given, cx.operand(annotation.type)) if annotation.type else given

@@ -17,6 +17,7 @@ from tensorlang.elaborate.values import (
     Bundle,
     Family,
     Keyword,
+    Opaque,
     Sizes,
     Value,
     describe,
@@ -51,10 +52,12 @@ def text_of(value: Value) -> str | None:
     return None if numbers.is_tensor(value) or isinstance(value, Bundle | Variable | Keyword) else describe(value)
 
 
-def _words(values: Sequence[Value]) -> list[str | Node]:
-    words: list[str | Node] = []
+def _words(values: Sequence[Value]) -> list[str | Node | Opaque]:
+    words: list[str | Node | Opaque] = []
     for value in map(single, values):
-        if (text := text_of(value)) is not None:
+        if isinstance(value, Opaque):
+            words.append(value)
+        elif (text := text_of(value)) is not None:
             words.append(text)
         elif isinstance(value, Keyword):
             words += [value.name, "=", *_words([value.value])]
@@ -68,17 +71,19 @@ def _words(values: Sequence[Value]) -> list[str | Node]:
 def message_parts(values: Sequence[Value], shape: Shape = ()) -> list[str | Node]:
     """A run-time error's message, with its tensors spread over the `shape` of what is checked."""
     words = [broadcast(w, shape) if isinstance(w, Node) and not w.rank else w for w in _words(values)]
-    return [part for word in words for part in (" ", word)][1:]
+    return [part for word in words for part in (" ", str(word) if isinstance(word, Opaque) else word)][1:]
 
 
 @builtin("print")
 def _print(cx: Context, /, *values: Whole, **named: Whole) -> None:
     """Write values on one line, with spaces between them."""
+    from tensorlang.elaborate.opaque_printing import opaque_printer
     from tensorlang.host.printing import printer
 
     words = _words(cx.snapshot((*values, *(Keyword(*entry) for entry in named.items()))))
     parts = [word if isinstance(word, str) else None for word in words]
-    cx.effect(printer(parts), [word for word in words if isinstance(word, Node)])
+    nodes = [word.node if isinstance(word, Opaque) else word for word in words if not isinstance(word, str)]
+    cx.effect(opaque_printer(words) if any(isinstance(word, Opaque) for word in words) else printer(parts), nodes)
 
 
 @builtin("progress")

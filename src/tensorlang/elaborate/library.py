@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 
 from tensorlang.diagnostics import Source, Span
@@ -22,6 +23,8 @@ from tensorlang.syntax import tree as t
 FOLDER = Path(__file__).parent.parent / "std"
 _DECLARATION = re.compile(r"^(?:func (\w+)|(\w+) =)", re.MULTILINE)
 _MEMBERS = ("methods", "properties")
+_BRIDGES = {"tf": "tensorlang.interop.tensorflow.namespace"}
+"""Modules that hold more than their folder does, and what makes each."""
 _FROM_HOST: dict[str, Callable[[], dict[str, Value]]] = {"data": effects.readers, "summary": effects.summaries}
 
 
@@ -45,7 +48,7 @@ def _tree(span: Span) -> t.Tree:
     return tree
 
 
-def _load(cx: Context, module: Namespace, spans: dict[str, Span], name: str) -> Value:
+def load(cx: Context, module: Namespace, spans: dict[str, Span], name: str) -> Value:
     tree = _tree(spans[name])
     place = cx.variables.root.child(tree, name)
     if isinstance(tree, t.Func):
@@ -56,11 +59,14 @@ def _load(cx: Context, module: Namespace, spans: dict[str, Span], name: str) -> 
 
 
 def _module(cx: Context, name: str) -> Namespace:
+    if name in _BRIDGES:
+        bridge: Namespace = import_module(_BRIDGES[name]).module(cx)
+        return bridge
     module = Namespace(name, library=True)
     spans = declarations(name)
     module.names = dict.fromkeys(spans) | BUILTINS.get(name, {}) | _FROM_HOST.get(name, dict)()
     # A method sees the global `max`, not the method of that name.
-    module.load = partial(_load, cx, cx.library if name in _MEMBERS else module, spans)
+    module.load = partial(load, cx, cx.library if name in _MEMBERS else module, spans)
     return module
 
 
@@ -72,4 +78,4 @@ def install(cx: Context) -> None:
     folders = {folder.name for folder in FOLDER.iterdir() if folder.is_dir()} - {"functions"} | set(_FROM_HOST)
     modules = {f"_{folder}" if folder in _MEMBERS else folder: folder for folder in sorted(folders)}
     cx.library.names = dict.fromkeys([*spans, *modules]) | BUILTINS[""]
-    cx.library.load = lambda name: _module(cx, modules[name]) if name in modules else _load(cx, cx.library, spans, name)
+    cx.library.load = lambda name: _module(cx, modules[name]) if name in modules else load(cx, cx.library, spans, name)

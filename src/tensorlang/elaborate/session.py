@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import PurePath
+from os import PathLike
+from pathlib import Path, PurePath
 
+from tensorlang import interop
 from tensorlang.diagnostics import CompileError, Error, Origin, Source
 from tensorlang.elaborate import calls, library, numbers, python_calls
 from tensorlang.elaborate.context import Context, Frame, Host, Scope
@@ -80,6 +82,11 @@ class Session:
         self._modules[source] = module
         return module
 
+    def load_model(self, path: str | PathLike[str], place: Place | None = None) -> Namespace:
+        """Another system's model as a module of functions."""
+        with self._program(current_origin()):
+            return interop.load_model(self.cx, Path(path), place or self.cx.variables.root)
+
     def _resolver(self, frame: Frame, tree: t.Func, declared: dict[t.Tree, Value]) -> Callable[[], Value]:
         top = Frame(frame.module, frame.scope, frame.place)
 
@@ -117,6 +124,10 @@ class Session:
             from tensorlang.host.assets import fetch
 
             return host.perform(fetch, tree.path, tree.options or "")
+        if tree.path.startswith("tensorflow:"):
+            tf, inner = self.cx.library.get("tf"), tree.path.removeprefix("tensorflow:")
+            module = tf.get(inner) if inner else tf
+            return module if isinstance(module, Namespace) else refuse(f"`tf.{inner}` is not a module")
         found = host.find(tree.path, tree.span.source)
         if found in self._running:
             cycle = [*self._running[self._running.index(found) :], found]
@@ -125,6 +136,9 @@ class Session:
             return self._modules[found]
         if isinstance(found, Source):
             return self.run(found, self.cx.variables.root.child(found, tree.name))
+        if interop.is_model(found):
+            self._modules[found] = self.load_model(found, self.cx.variables.root.child(found, tree.name))
+            return self._modules[found]
         from tensorlang.host.python import load_module
 
         self._modules[found] = python_calls.namespace(tree.name, host.perform(load_module, found))

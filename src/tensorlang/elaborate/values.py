@@ -6,6 +6,7 @@ Python's or the IR's own; a list is a `tuple`; a variable is the IR's `Variable`
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
@@ -61,6 +62,34 @@ class Keyword:
 
     name: str
     value: Value
+
+
+@dataclass(eq=False)
+class Opaque(ABC):
+    """Another system's value. It travels in `node`, which is its one leaf, and only that system can use it."""
+
+    node: Node
+
+    @property
+    @abstractmethod
+    def lacks_shape(self) -> bool:
+        """Whether it holds numbers whose shape depends on the data."""
+
+    @abstractmethod
+    def carried_in(self, node: Node) -> Value:
+        """The like value that travels in another node."""
+
+    @abstractmethod
+    def declared(self, cx: Context, shape: tuple[Size, ...]) -> Value:
+        """This value, given that an annotation says its shape."""
+
+    @abstractmethod
+    def to_python(self, array: Array) -> Any:
+        """What it is, given what its node came to."""
+
+    @abstractmethod
+    def text(self, array: Array) -> str:
+        """How it prints, given what its node came to."""
 
 
 @dataclass(eq=False)
@@ -214,7 +243,8 @@ def leaves(value: Value) -> Iterator[Value]:
         for entry in value.entries.values() if isinstance(value, Bundle) else value:
             yield from leaves(entry)
     else:
-        yield value.value if isinstance(value, Keyword) else value
+        value = value.value if isinstance(value, Keyword) else value
+        yield value.node if isinstance(value, Opaque) else value
 
 
 def map_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
@@ -222,6 +252,8 @@ def map_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
         return Bundle({key: map_leaves(entry, change) for key, entry in value.entries.items()}, value.bare)
     if type(value) is tuple:
         return tuple([map_leaves(entry, change) for entry in value])
+    if isinstance(value, Opaque):
+        return value.carried_in(change(value.node))
     return Keyword(value.name, map_leaves(value.value, change)) if isinstance(value, Keyword) else change(value)
 
 
@@ -237,7 +269,9 @@ def aligned(template: Value, value: Value, problem: str) -> list[Value]:
         return [leaf for key in a.entries for leaf in aligned(a.entries[key], b.entries[key], problem)]
     if type(a) is tuple and type(b) is tuple and len(a) == len(b):
         return [leaf for x, y in zip(a, b) for leaf in aligned(x, y, problem)]
-    if any(isinstance(x, Bundle) or type(x) is tuple for x in (a, b)):
+    if isinstance(a, Opaque) and str(a) == describe(b):
+        return [b.node]
+    if any(isinstance(x, Bundle | Opaque) or type(x) is tuple for x in (a, b)):
         refuse(f"{problem}: {describe(a)} and {describe(b)}")
     return [b]
 
@@ -247,6 +281,8 @@ def describe(value: Value) -> str:
     match value:
         case Node() | Variable():
             return str(value.type)
+        case Opaque():
+            return str(value)
         case Probe():
             return str(value.node.type)
         case bool():
