@@ -53,8 +53,10 @@ def annotated(cx: Context, entries: Sequence[tuple[str, t.Annotation, Value]], f
     for name, annotation, given in entries:
         with cx.at(annotation):
             given = cx.present(single(given))
-            if isinstance(given, Opaque) and annotation.sizes is not None:
-                given = given.declared(cx, numbers.shape(tuple(map(cx.operand, annotation.sizes))))
+            if isinstance(given, Opaque) and (shown := annotation.sizes) is not None:
+                if any(_unbound(cx, size) for size in shown):
+                    _refuse(name, annotation, given, ", with every size known")
+                given = given.declared(cx, numbers.shape(tuple(map(cx.operand, shown))))
             if not numbers.is_tensor(given):
                 _refuse(name, annotation, given)
             value = of_type(given, cx.operand(annotation.type)) if annotation.type else given

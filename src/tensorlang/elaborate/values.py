@@ -75,6 +75,11 @@ class Opaque(ABC):
     def lacks_shape(self) -> bool:
         """Whether it holds numbers whose shape depends on the data."""
 
+    @property
+    @abstractmethod
+    def rank(self) -> int | None:
+        """Its number of axes, if that is known."""
+
     @abstractmethod
     def carried_in(self, node: Node) -> Value:
         """The like value that travels in another node."""

@@ -26,6 +26,10 @@ OTHERS = [
     ("tf.ComplexAbs(tf.RFFT(x, {4}))", abs(np.fft.rfft(X))),
     ("tf.Imag(tf.multiply(tf.Conj(tf.Complex(x, 2)), 3))", np.full((4, 4), -6)),
     ("tf.Svd(x):s", np.linalg.svd(X)[1]),
+    ("tf.Svd(x, compute_uv: false):s", np.linalg.svd(X)[1]),
+    ("tf.Real(tf.reduce_sum(tf.constant(2, tf.complex64, <3>)))", 6),
+    ('tf.StringLength(tf.concat({tf.constant({"a", "bc"}), tf.constant("def", shape: <2>)}, 0))', [1, 2, 3, 3]),
+    ("tf.FusedBatchNormV3(pictures, ones(<3>), zeros(<3>), {}, {}):batch_mean", PICTURES.mean((0, 1, 2))),
     ("abs(tf.qr(x):r)", abs(np.linalg.qr(X)[1])),
     ("tf.Cholesky(square)", np.linalg.cholesky(SQUARE)),
     ("tf.linalg.inverse(square)", np.linalg.inv(SQUARE)),
@@ -165,7 +169,7 @@ def test_an_export_holds_the_very_nodes(tmp_path):
 
     (tmp_path / "m.tl").write_text(
         """func energy(x) { emit tf.ComplexAbs(tf.FFT(tf.Complex(x, x))).squared().sum() }
-        func Main(x float32<n, 4>) {
+        func Predict(x float32<n, 4>) {
           emit rolled = tf.Roll(x, 1, 0) + x
           emit letters = tf.StringLength(tf.StringJoin({"ab", tf.AsString(x.shape[0])}))
           emit slope = grad[energy](x)
@@ -174,7 +178,7 @@ def test_an_export_holds_the_very_nodes(tmp_path):
     with pytest.raises(SystemExit, match="0"):
         main(["build", str(tmp_path / "m.tl"), "--target", "savedmodel", "--output", str(tmp_path / "m")])
     model = tf.saved_model.load(str(tmp_path / "m"))
-    function = model.signatures["Main"]
+    function = model.signatures["Predict"]
     kinds = {operation.type for operation in function.graph.get_operations()}
     assert {"FFT", "IFFT", "Roll", "StringJoin"} <= kinds and not any("PyFunc" in kind for kind in kinds)
     result = function(x=X[:3])
@@ -200,6 +204,7 @@ def test_an_export_holds_the_very_nodes(tmp_path):
         ("tf.Cholesky(zeros(<2, 3>))", "cannot take these arguments: Dimensions must be equal"),
         ("tf.While({1})", "its attribute `cond` is a TensorFlow function"),
         ("tf.Assign(1.0, 2.0)", "must be a reference"),
+        ("let s <?> = tf.AsString([1])", "with every size known"),
         ("tf.AsString(1) + 1", "TensorFlow's string<>"),
         ("func f(x) { emit tf.Unique(x):y + 1 }; f(random.permutation(3))", "whose shape depends on the data"),
         ("func f(x) { let y int32<2> = tf.Unique(x):y; emit y }; f(random.permutation(3))", r"gave the shape <3>"),

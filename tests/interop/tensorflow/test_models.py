@@ -90,6 +90,16 @@ def test_an_imported_network_exports_for_any_batch_and_imports_again(network, tm
     np.testing.assert_allclose(again.Predict(IMAGES), model(IMAGES), atol=1e-4)
 
 
+def test_a_recurrent_network_with_attention(tmp_path):
+    layers = tf.keras.layers
+    tokens = tf.keras.Input((4,), dtype="int32")
+    vectors = layers.LayerNormalization()(layers.Embedding(9, 4)(tokens))
+    model = tf.keras.Model(tokens, layers.LSTM(3)(layers.MultiHeadAttention(2, 2)(vectors, vectors)))
+    model.export(str(tmp_path), verbose=False)
+    x = np.int32([[1, 2, 3, 8], [0, 0, 5, 2]])
+    np.testing.assert_allclose(tensorlang.load(tmp_path, backend="reference").Main(x), model(x), atol=1e-5)
+
+
 def test_conditions_loops_state_and_other_ops(tmp_path, backend):
     calls, weight = tf.Variable(10, name="calls"), tf.Variable(1.5)
 

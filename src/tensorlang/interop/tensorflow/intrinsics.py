@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.builtins import Counts, Signed, wrapped
-from tensorlang.elaborate.values import Value, Weak, single
+from tensorlang.elaborate.values import Opaque, Value, Weak, leaves, single
 from tensorlang.ir import Array, Node, Polynomial, Size, refuse, walk
 from tensorlang.ir.node import SMALL_CONSTANT
 from tensorlang.ir.ops import elementwise as e
@@ -79,6 +79,18 @@ def _tensor(value: Value) -> Value:
     return numbers.stacked([_tensor(entry) for entry in value]) if isinstance(value, tuple) else value
 
 
+def _is_text(value: Value) -> bool:
+    """Whether a value is a string, or a list that holds one."""
+    return any(isinstance(leaf, str) for leaf in leaves(value))
+
+
+def _rank(value: Value) -> int:
+    """The rank of a tensor, also of an opaque one."""
+    if isinstance(value, Opaque) and value.rank is not None:
+        return value.rank
+    return len(numbers.type_of(_tensor(value)).shape)
+
+
 def _span(size: Size, begin: Size | None, end: Size | None, step: int) -> tuple[Size, Size]:
     """The first position and the count that Python's slice takes from an axis."""
     if isinstance(size, int) and not isinstance(begin, Polynomial) and not isinstance(end, Polynomial):
@@ -124,11 +136,10 @@ def _strided_slice(x: Node, begin: Signed, end: Signed, strides: Counts, masks: 
 
 
 INTRINSICS: dict[str, Value] = {
-    name: wrapped(name, function)
-    for name, function in {
-        "__decline": _decline,
-        "__known": _known,
-        "__tensor": _tensor,
-        "__stridedSlice": _strided_slice,
-    }.items()
+    "__decline": wrapped("__decline", _decline),
+    "__isText": wrapped("__isText", _is_text),
+    "__rank": wrapped("__rank", _rank),
+    "__known": wrapped("__known", _known),
+    "__tensor": wrapped("__tensor", _tensor),
+    "__stridedSlice": wrapped("__stridedSlice", _strided_slice),
 }

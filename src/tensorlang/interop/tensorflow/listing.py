@@ -73,5 +73,5 @@ def declaration(binding: Binding, prefix: str = "") -> str:
 
 
 def module(bindings: Iterable[Binding], prefix: str) -> str:
-    head = "// TensorFlow's ops, written by `tensorlang ops gen`. The documentation is TensorFlow's (Apache License 2.0).\n"
+    head = "// Written by `tensorlang ops gen`. The documentation is TensorFlow's (Apache License 2.0).\n"
     return "\n".join([head, *(declaration(binding, prefix) for binding in bindings)])

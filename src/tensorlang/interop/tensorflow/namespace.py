@@ -85,7 +85,7 @@ class TensorFlow(Namespace):
 
     def native(self, op: str) -> Builtin | None:
         """An op's definition in Tensorlang, if it has one."""
-        return self.inside.get(op) if op in self._declared else None  # type: ignore[no-any-return]
+        return self.inside.get(op) if op in self._declared else None
 
 
 class _Group(Namespace):
@@ -94,8 +94,7 @@ class _Group(Namespace):
         self._tf, self._prefix = tf, _GROUPS[name]
 
     def get(self, name: str) -> Value:
-        own = name in library.declarations("tf") and self._prefix + name not in library.declarations("tf")
-        return (not own and self._tf.find(self._prefix + name)) or self._tf.get(name)
+        return self._tf.find(self._prefix + name) or self._tf.get(name)
 
 
 def module(cx: Context) -> Namespace:
@@ -149,8 +148,9 @@ def _holds(value: Value, kinds: tuple[type, ...]) -> bool:
 
 def suits_definition(op: str, given: Mapping[str, Value]) -> bool:
     """Whether all of an op's tensors and types are ones that Tensorlang has."""
-    is_text = _holds(next(iter(given.values()), None), (str,))
-    return op == "Identity" or not (is_text or _holds(tuple(given.values()), (Opaque, OpaqueType)))
+    # Any other string is an attribute, or a part of a message.
+    tensors = (next(iter(given.values()), None), *(given.get(name) for name in ("value", "values", "t", "e")))
+    return op == "Identity" or not (_holds(tensors, (str,)) or _holds(tuple(given.values()), (Opaque, OpaqueType)))
 
 
 def _run_native(definition: Closure, cx: Context, given: dict[str, Value]) -> Value:

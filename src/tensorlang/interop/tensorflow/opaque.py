@@ -95,6 +95,8 @@ def encode(form: Form, tensor: Any) -> Array:
         _use(handle)
         return np.array(handle)
     array = np.array(tensor, order="C")
+    if array.shape == () and form.dims == (0,):  # how ops such as `Svd` leave an output that was not asked for
+        array = np.zeros(0, array.dtype)
     if array.shape != form.dims:
         raise RunError(f"expected {form}, but TensorFlow gave the shape {show_shape(array.shape)}")
     return array[..., None].view(PARTS[form.dtype].numpy) if form.dtype in PARTS else array
@@ -145,6 +147,10 @@ class Foreign(Opaque):
     @property
     def lacks_shape(self) -> bool:
         return self.form.lacks_shape
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.form.dims is None else len(self.form.dims)
 
     def carried_in(self, node: Node) -> Value:
         return self if node is self.node else carried(self.form, node)

@@ -2,11 +2,12 @@
 
 /// A value as a tensor, perhaps of a given type, and filling or taking a given shape.
 func constant(value, dtype = false, shape = false) {
-  emit if __kind(value) == "string" && !_given(shape) { value } else {
-    x = __tensor(value)
-    x = Cast(x, if _given(dtype) { dtype } else { x.dtype })
-    if !_given(shape) { x } else if x.rank == 0 { Fill(shape, x) } else { Reshape(x, shape) }
+  // Text stays text until an op takes it.
+  x = if __isText(value) { value } else {
+    Cast(__tensor(value), if _given(dtype) { dtype } else { __tensor(value).dtype })
   }
+  scalar = __kind(x) == "string" || (!__isText(x) && __rank(x) == 0)
+  emit if !_given(shape) { x } else if scalar { Fill(shape, x) } else { Reshape(x, shape) }
 }
 
 /// `constant`.

@@ -49,37 +49,37 @@ func tensordot(a, b, axes) { emit tensorDot(a, b, __known(axes)) }
 
 /// `Sum`, by default over every axis.
 func reduce_sum(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit Sum(input_tensor, reduction_indices, keep_dims)
+  emit Sum(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `Prod`, by default over every axis.
 func reduce_prod(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit Prod(input_tensor, reduction_indices, keep_dims)
+  emit Prod(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `Mean`, by default over every axis.
 func reduce_mean(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit Mean(input_tensor, reduction_indices, keep_dims)
+  emit Mean(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `Max`, by default over every axis.
 func reduce_max(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit Max(input_tensor, reduction_indices, keep_dims)
+  emit Max(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `Min`, by default over every axis.
 func reduce_min(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit Min(input_tensor, reduction_indices, keep_dims)
+  emit Min(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `All`, by default over every axis.
 func reduce_all(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit All(input_tensor, reduction_indices, keep_dims)
+  emit All(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `Any`, by default over every axis.
 func reduce_any(input_tensor, axis = false, keepdims = false, reduction_indices = axis, keep_dims = keepdims) {
-  emit Any(input_tensor, reduction_indices, keep_dims)
+  emit Any(input_tensor, _axesOf(input_tensor, reduction_indices), keep_dims)
 }
 
 /// `log(reduce_sum(exp(x)))`, without overflow.

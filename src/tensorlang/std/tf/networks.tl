@@ -113,7 +113,8 @@ func Conv2DBackpropInput(
   space = if data_format == "NCHW" { sizes[2..] } else { sizes[1..3] }
   groups = sizes[_channels(data_format)] / filter.shape[2]
   margins = _margins(padding, explicit_paddings, data_format)
-  x = __convInput(y, filter, space, _spatial(strides, y, data_format), _spatial(dilations, y, data_format), margins, groups)
+  steps = _spatial(strides, y, data_format)
+  x = __convInput(y, filter, space, steps, _spatial(dilations, y, data_format), margins, groups)
   emit _fromLast(x, data_format)
 }
 
@@ -121,7 +122,8 @@ func Conv2DBackpropInput(
 func MaxPool(input, ksize, strides, padding, explicit_paddings = {}, data_format = "NHWC") {
   x = _toLast(input, data_format)
   margins = _margins(padding, explicit_paddings, data_format)
-  emit _fromLast(nn.maxPool(x, _spatial(ksize, x, data_format), _spatial(strides, x, data_format), margins), data_format)
+  pooled = nn.maxPool(x, _spatial(ksize, x, data_format), _spatial(strides, x, data_format), margins)
+  emit _fromLast(pooled, data_format)
 }
 
 /// The mean of each window, in which padding does not count.

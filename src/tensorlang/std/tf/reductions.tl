@@ -1,7 +1,7 @@
 // Ops that reduce, order and multiply.
 
 // The axes to reduce, of which `false` means all.
-func _axesOf(x, axes) { emit if _given(axes) { __known(axes) } else { indices(x.rank) } }
+func _axesOf(x, axes) { emit if _given(axes) { __known(axes) } else { indices(__rank(x)) } }
 
 // `reduced`, in which the axes have size 1, without them unless they are to be kept.
 func _keeping(reduced, axes, keep) {
