@@ -20,7 +20,7 @@ LOWERED = {
     "lower.products._ROWS_THAT_REPAY_PACKING": 2,
     "passes.plans.CACHE_BYTES": 256,
     "passes.plans._CALL_CYCLES": 0,
-    "passes.plans._FORK_CYCLES": 0,
+    "passes.plans.FORK_CYCLES": 0,
     "passes.vectors._TRANSPOSED_POINTS": 16,
 }
 

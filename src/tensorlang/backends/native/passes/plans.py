@@ -22,7 +22,7 @@ CACHE_BYTES = 384 << 10
 _CYCLES_PER_NEAR_BYTE = 1 / 128
 _CYCLES_PER_FAR_BYTE = 1 / 20
 _CALL_CYCLES = 30
-_FORK_CYCLES = 4000
+FORK_CYCLES = 4000
 _ROWS_IN_A_TILE = 4
 
 
@@ -109,7 +109,7 @@ class Plan:
             options.append(Schedule(each * tiles, units, False))
             if tiles > 1 and threads > 1:
                 # Spare tiles let a thread that runs ahead take over work.
-                options.append(Schedule(each * (math.ceil(tiles / threads) + 0.05) + _FORK_CYCLES, units, True))
+                options.append(Schedule(each * (math.ceil(tiles / threads) + 0.05) + FORK_CYCLES, units, True))
         return min(options)
 
 

@@ -17,7 +17,7 @@ from tensorlang.backends.native.llvm import Target
 from tensorlang.backends.native.loops.stages import Block, Buffers, Control, HostCall, Loop, Nest, Stage, Tiles, flatten
 from tensorlang.backends.native.loops.terms import Axis, Buffer, Index, Place, number
 from tensorlang.backends.native.passes.dependencies import cluster
-from tensorlang.backends.native.passes.plans import Plan, Schedule, plans_for
+from tensorlang.backends.native.passes.plans import FORK_CYCLES, Plan, Schedule, plans_for
 from tensorlang.backends.native.passes.vectors import cycles
 from tensorlang.ir.types import int64
 
@@ -108,7 +108,8 @@ class _Tiler:
         if not any(allowed(first, second, plan) for plan in plans):
             return None
         choice = self._best([plan for plan in plans if allowed(first, second, plan)])
-        if (gain := first.cycles + second.cycles - choice[1].cycles) < -1:
+        # A slight loss is worth a pipeline that goes on, since a break would cost a fork later.
+        if (gain := first.cycles + second.cycles - choice[1].cycles) < -(FORK_CYCLES if allowed is _passes_rows else 1):
             return None
         reads, writes = first.reads | second.reads, first.writes | second.writes
         return gain, _Group(first.members | second.members, plans, choice[1].cycles, choice, reads, writes)
