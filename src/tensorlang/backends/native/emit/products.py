@@ -10,7 +10,7 @@ from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Lanes, Point, power_of_two
 from tensorlang.backends.native.llvm import Slot, Value
 from tensorlang.backends.native.loops.stages import DEEPEST_BLOCK, Nest
-from tensorlang.backends.native.loops.terms import Axis, Index, load
+from tensorlang.backends.native.loops.terms import Axis, Index
 
 _TALLEST_TILE = 14
 
@@ -116,17 +116,20 @@ class _Product:
                 for b, slot in zip(bs, slots):
                     slot.set(self._multiply_add(a, b, slot.get()))
 
-        rows = [total.index + row * total.index.terms.get(self.row, 0) for row in range(height)]
         if self.witness:
             self.witness.set(self.witness.get() + _pairwise([slot.get() for slots in sums for slot in slots]))
+        cells = []
+        for number in self._vectors():
+            top, step = point.address(total.buffer, total.index), total.index.terms.get(self.row, 0)
+            cells += [
+                (sums[row][number], code.offset(top, row * step, self.element), point.mask()) for row in range(height)
+            ]
         if continued:
             with code.when(continued):
-                for number in self._vectors():
-                    for index, slots in zip(rows, sums):
-                        slots[number].set(slots[number].get() + point.vector(load(total.buffer, index)))
-        for number in self._vectors():
-            for index, slots in zip(rows, sums):
-                point.store(total.buffer, index, slots[number].get())
+                for slot, address, mask in cells:
+                    slot.set(slot.get() + code.load(slot.type, address, mask))
+        for slot, address, mask in cells:
+            code.store(slot.get(), address, mask)
 
     def _multiply_add(self, a: Value, b: Value, total: Value) -> Value:
         result = self.code.multiply_add(a, b, total)

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import CLOCK_MONOTONIC
 
 from tensorlang.backends.native import maths
+from tensorlang.backends.native.emit.kernels import call_kernel
 from tensorlang.backends.native.emit.nests import emit_nest
-from tensorlang.backends.native.emit.points import Frame, Point
-from tensorlang.backends.native.emit.products import emit_product
-from tensorlang.backends.native.emit.sorts import emit_sort
-from tensorlang.backends.native.emit.transposes import emit_transpose
+from tensorlang.backends.native.emit.points import Point
 from tensorlang.backends.native.llvm import I32, I64, PTR, VOID, Code, Module, Target, Value
 from tensorlang.backends.native.loops.stages import Block, HostCall, Loop, Nest, Stage, Tiles, flatten
 from tensorlang.backends.native.loops.terms import Axis, Buffer, Index
 from tensorlang.backends.native.passes.memory import plan_memory
 from tensorlang.backends.native.passes.registers import plan_registers
 
-_GENERATORS: dict[str, Callable[[Frame, Nest], None]] = {
-    "product": emit_product,
-    "transpose": emit_transpose,
-    "sort": emit_sort,
-}
 _STEPS_BETWEEN_POLLS = 1 << 16
 _WIDEST_VECTOR = 64
 
@@ -55,31 +48,6 @@ class _Program:
         self.arena_slot = arena_slot
         self.timings_slot = timings_slot
         self.timed: list[Nest | Loop] = []
-
-
-class _Kernel:
-    """A nest's own function. It takes all that it uses as arguments, so that equal nests share their code."""
-
-    def __init__(self, caller: _Function) -> None:
-        self.caller = caller
-        self.code = Code(caller.code.module)
-        self.args: list[Value] = []
-        self._params: dict[object, Value] = {}
-
-    def _pass(self, key: object, argument: Callable[[], Value]) -> Value:
-        if key not in self._params:
-            self.args.append(argument())
-            self._params[key] = self.code.param(self.args[-1].type)
-        return self._params[key]
-
-    def counter(self, axis: Axis) -> Value:
-        return self._pass(axis, lambda: self.caller.counter(axis))
-
-    def pointer(self, buffer: Buffer, start: Index) -> Value:
-        return self._pass((buffer, start), lambda: self.caller.pointer(buffer, start))
-
-    def owns(self, buffer: Buffer) -> bool:
-        return False
 
 
 @dataclass
@@ -122,7 +90,7 @@ class _Function:
         for stage in block:
             with self._timed(stage):
                 if isinstance(stage, Nest):
-                    self._nest(stage)
+                    (emit_nest if stage in self.program.inline else call_kernel)(self, stage)
                 elif isinstance(stage, HostCall):
                     self._host_call(stage)
                 elif isinstance(stage, Loop):
@@ -131,15 +99,6 @@ class _Function:
                     self._tiles(stage)
                 else:
                     self._either(Point(self).value(stage.test), *stage.blocks)
-
-    def _nest(self, nest: Nest) -> None:
-        generate = _GENERATORS.get(nest.style, emit_nest)
-        if nest in self.program.inline:
-            generate(self, nest)
-        else:
-            kernel = _Kernel(self)
-            generate(kernel, nest)
-            self.code.call(self.code.module.define(kernel.code), VOID, *kernel.args)
 
     def _either(self, condition: Value, then: Block, otherwise: Block) -> None:
         code = self.code

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tensorlang.backends.native.llvm.target import Target
@@ -15,7 +15,7 @@ class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._globals: dict[str, str] = {}
-        self._names: dict[str, str] = {}
+        self._names: dict[Hashable, str] = {}
 
     def declare(self, name: str, text: str) -> str:
         """Add the line that declares or defines the global `name`, once."""
@@ -30,7 +30,7 @@ class Module:
         name = self._names.setdefault(f"{code.returns}{text}", f"f{len(self._names)}")
         return self.declare(name, f"define internal {code.returns} @{name}{text}")
 
-    def shared(self, key: str, write: Callable[[], Code], attributes: str = "") -> str:
+    def shared(self, key: Hashable, write: Callable[[], Code], attributes: str = "") -> str:
         """The name of the private function `key`, which is written the first time that it is asked for."""
         if key not in self._names:
             self._names[key] = self.define(write(), attributes=attributes)

@@ -79,6 +79,9 @@ class Computed(NamedTuple):
 Atom: TypeAlias = Axis | Quotient | Computed
 
 
+_NO_AXES: frozenset[Axis] = frozenset()
+
+
 class Index:
     """A sum of multiples of atoms, and a constant."""
 
@@ -87,7 +90,7 @@ class Index:
     def __init__(self, terms: Mapping[Atom, int], offset: int = 0) -> None:
         self.terms = {atom: factor for atom, factor in terms.items() if factor}
         self.offset = offset
-        self.axes: frozenset[Axis] = frozenset().union(*(atom.axes for atom in self.terms))
+        self.axes: frozenset[Axis] = _NO_AXES.union(*[atom.axes for atom in self.terms])
         self._key = (frozenset(self.terms.items()), offset)
 
     def __eq__(self, other: object) -> bool:
@@ -274,7 +277,7 @@ class Rewriter:
         self._done: dict[Expr, Expr] = {}
 
     def index(self, index: Index) -> Index:
-        if not index.terms:
+        if not index.terms or (self._axes.keys().isdisjoint(index.axes) and index.axes == index.terms.keys()):
             return index
         return weighted_sum([(self._atom(atom), factor) for atom, factor in index.terms.items()], index.offset)
 

@@ -53,7 +53,7 @@ def _addressable(builder: Builder, x: Tensor) -> Tensor:
     axes, where = sweep(x.shape)
     element = x.at(where)
     strided = element.op == "load" and all(element.index.stride(axis) is not None for axis in axes)
-    return x if strided else builder.materialise(x, row_major(len(axes)))
+    return x if strided else builder.settle(x, -1, row_major(len(axes)))
 
 
 def _spread(x: Tensor, names: Labels, every: list[int], sizes: dict[int, int]) -> Tensor:

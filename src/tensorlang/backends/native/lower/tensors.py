@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -111,6 +112,7 @@ class Builder:
         self.registers = registers
         self.block: Block = []
         self.depth = 0
+        self._settled: ChainMap[Tensor, Tensor] = ChainMap()
         self.origin: Origin | None = None
         self.loops: list[tuple[int, set[Buffer], Axis | None]] = []
         """For each enclosing loop: the depth of its body, its carried buffers and its counter."""
@@ -124,10 +126,10 @@ class Builder:
 
     @contextmanager
     def nested(self) -> Iterator[Block]:
-        outer, origin = self.block, self.origin
-        self.block, self.depth = [], self.depth + 1
+        outer = self.block, self.depth, self.origin, self._settled
+        self.block, self.depth, self._settled = [], self.depth + 1, self._settled.new_child()
         yield self.block
-        self.block, self.depth, self.origin = outer, self.depth - 1, origin
+        self.block, self.depth, self.origin, self._settled = outer
 
     def allocate(self, dtype: DType, shape: Sequence[int], order: Order | None = None, holds: object = None) -> Tensor:
         buffer = Buffer(dtype, math.prod(shape), depth=self.depth, holds=holds)
@@ -151,6 +153,8 @@ class Builder:
         self.assign(target, value)
         return target
 
-    def settle(self, value: Tensor, most: int = 0) -> Tensor:
-        """`value`, stored if computing an element again would cost more than `most`."""
-        return self.materialise(value) if value.cost > most else value
+    def settle(self, value: Tensor, most: int = 0, order: Order | None = None) -> Tensor:
+        """`value`, stored (once, however often it is asked for) if an element would cost more than `most`."""
+        if value.cost > most and value not in self._settled:
+            self._settled[value] = self.materialise(value, order)
+        return self._settled.get(value, value)

@@ -7,6 +7,7 @@ each buffer that passes between the stages is thereby cut in the same way by all
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _CYCLES_PER_FAR_BYTE = 1 / 20
 _CALL_CYCLES = 30
 FORK_CYCLES = 4000
 _ROWS_IN_A_TILE = 4
+_SHORTEST_RUN_BYTES = 256
+_MOST_PLANS = 4
 
 
 class Schedule(NamedTuple):
@@ -49,7 +52,8 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Plan:
-    axes: dict[Nest, Axis]
+    axes: dict[Nest, tuple[Nest, Axis]]
+    """For each nest: itself, or a form with one axis split in two, and the axis to cut."""
     periods: dict[Buffer, int | None]
     """For each buffer, the length of the repeating run of elements that the tiles share out, if they do."""
     written: frozenset[Buffer]
@@ -94,8 +98,10 @@ class Plan:
             self.by_columns or other.by_columns,
         )
 
-    def schedule(self, threads: int) -> Schedule:
-        """The quickest size of tile."""
+    def schedule(self, threads: int, held: Mapping[Buffer, int | None]) -> Schedule:
+        """The quickest size of tile. Writing a `held` buffer with another period takes it from other cores."""
+        taken = sum(buffer.bytes for buffer in held.keys() & self.written if held[buffer] != self.periods[buffer])
+        fork = FORK_CYCLES + taken * _CYCLES_PER_FAR_BYTE
         once = sum(size * _byte_cycles(size * 4) for size in self.cut.buffers.values())
         spilled = max(once, self.cut.repeated * _CYCLES_PER_FAR_BYTE)
         fixed = self.calls * _CALL_CYCLES + self.whole.repeated * _byte_cycles(sum(self.whole.buffers.values()))
@@ -109,7 +115,7 @@ class Plan:
             options.append(Schedule(each * tiles, units, False))
             if tiles > 1 and threads > 1:
                 # Spare tiles let a thread that runs ahead take over work.
-                options.append(Schedule(each * (math.ceil(tiles / threads) + 0.05) + FORK_CYCLES, units, True))
+                options.append(Schedule(each * (math.ceil(tiles / threads) + 0.05) + fork, units, True))
         return min(options)
 
 
@@ -141,7 +147,30 @@ def plans_for(nest: Nest, target: Target) -> list[Plan]:
     return [plan for plan in plans if all(plan.periods[buffer] for buffer in nest.writes)]
 
 
-def _plan(nest: Nest, axis: Axis, target: Target) -> Plan:
+def plan_to_suit(nest: Nest, other: Plan, target: Target) -> Plan | None:
+    """A plan that cuts each of the runs within a long axis, where the other plan's buffers are cut so."""
+    if nest.style not in ("plain", "product"):
+        return None
+    for buffer, index in nest.places:
+        period = other.periods.get(buffer)
+        if not period or period * buffer.dtype.bytes < _SHORTEST_RUN_BYTES:
+            continue
+        for axis in nest.axes:
+            stride = index.stride(axis) or 0
+            run = period // stride if stride > 0 and period % stride == 0 else 0
+            if 1 < run <= axis.extent and axis.extent % run == 0 and axis not in nest.reduced | nest.ordered:
+                outer, inner = Axis(axis.extent // run), Axis(run)
+                split = nest.reindex({axis: (outer.index * run + inner.index, (outer, inner))})
+                plan = _plan(split, inner, target, nest)
+                return plan if all(plan.periods[written] for written in nest.writes) else None
+    return None
+
+
+def unions(firsts: list[Plan], seconds: list[Plan]) -> list[Plan]:
+    return [plan for a in firsts for b in seconds if (plan := a.unite(b))][:_MOST_PLANS]
+
+
+def _plan(nest: Nest, axis: Axis, target: Target, original: Nest | None = None) -> Plan:
     periods: dict[Buffer, int | None] = {}
     sides: tuple[dict[Buffer, float], ...] = ({}, {})
     for buffer, index in nest.places:
@@ -154,7 +183,16 @@ def _plan(nest: Nest, axis: Axis, target: Target) -> Plan:
     work = {axis.extent / _grain(nest, axis, target): cycles(nest, nest.vector, target)}
     by_columns = nest.style == "product" and axis not in nest.stores[0].value.args[0].axes
     return Plan(
-        {nest: axis}, periods, frozenset(nest.writes), axis.extent, work, 1, cut, whole, cut.repeated, by_columns
+        {original or nest: (nest, axis)},
+        periods,
+        frozenset(nest.writes),
+        axis.extent,
+        work,
+        1,
+        cut,
+        whole,
+        cut.repeated,
+        by_columns,
     )
 
 
