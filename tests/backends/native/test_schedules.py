@@ -13,6 +13,7 @@ from tensorlang.backends.native.loops.terms import Axis, Rewriter, weighted_sum
 
 # Limits so low that small programs take the paths that are meant for large ones.
 LOWERED = {
+    "legalize._LONGEST_RANKED_ROW": 3,
     "legalize._CHUNK_ELEMENTS": 8,
     "legalize._LONGEST_SERIAL_SUM": 4,
     "emit.products.DEEPEST_BLOCK": 3,
@@ -107,3 +108,19 @@ def test_index_division_agrees_with_integers():
         for steps in np.ndindex(*(axis.extent for axis in axes)):
             value = Rewriter({axis: weighted_sum([], step) for axis, step in zip(axes, steps)}).index(quotient)
             assert (value.terms, value.offset) == ({}, (np.dot(factors, steps) + offset) // a // b)
+
+
+@pytest.mark.parametrize("count", [1, 9, 700])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64", "uint16"])
+def test_sorts_are_stable_with_nan_last(dtype, count):
+    values = [-np.inf, -3, -0.0, 0, 1e-7, 2, np.inf, np.nan, -np.nan] if "float" in dtype else [-128, -1, 0, 1, 127]
+    x = np.random.default_rng(3).choice(values, (3, count)).astype(dtype)
+    order = tensorlang.compile("func f(x) { emit x.argsort() }").f(x)
+    np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
+
+
+@pytest.mark.parametrize("k", [3, 16, 17])
+def test_the_top_few_are_the_start_of_the_descending_order(k):
+    x = np.random.default_rng(4).choice([-np.inf, -np.inf, -np.inf, 0, 2, np.nan], (40, 18)).astype(np.float32)
+    found = tensorlang.compile(f"func f(x) {{ emit x.topK({k}):indices }}").f(x)
+    np.testing.assert_array_equal(found, np.argsort(-np.where(np.isnan(x), np.inf, x), kind="stable")[:, :k])

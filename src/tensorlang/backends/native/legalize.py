@@ -11,17 +11,20 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorlang.ir import Graph, Node, Op, at, known, subgraphs, walk
+from tensorlang.ir import DTYPES, Graph, Node, Op, at, known, subgraphs, walk
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.effects import RANDOM_BITS
+from tensorlang.ir.ops.indexing import scatter
 from tensorlang.ir.ops.products import DOT, Guards, Labels, dot
-from tensorlang.ir.ops.reductions import REDUCE, reduce
-from tensorlang.ir.ops.views import reshape, reverse, slice_axis
+from tensorlang.ir.ops.reductions import ARGSORT, REDUCE, argsort, reduce
+from tensorlang.ir.ops.views import iota, reshape, reverse, slice_axis, transpose, zeros
 from tensorlang.ir.ops.windows import CONV, Window, overlap_add, windows
+from tensorlang.ir.types import int32
 
 _CHUNK_ELEMENTS = 16384
 _LONGEST_SERIAL_SUM = 1024
 _SMALL_RESULT = 4096
+_LONGEST_RANKED_ROW = 128
 
 
 def legalize(roots: Sequence[Node]) -> list[Node]:
@@ -122,5 +125,35 @@ def _conv(a: Node, b: Node, solve: str, window: Window, groups: int, guards: Gua
     return overlap_add(joined(_dot(grouped(a), grouped(b), (kernel, output, patch), guards)), window)
 
 
+def _sort_key(x: Node) -> Node:
+    """Unsigned integers in the order of `x`, with NaN last and the two zeros equal."""
+    unsigned = DTYPES[f"uint{8 * x.dtype.bytes}"]
+    sign = 1 << 8 * x.dtype.bytes - 1
+    if not x.dtype.is_float:
+        return e.xor(e.convert(x, unsigned), sign if x.dtype.kind == "int" else 0)
+    bits = e.bitcast(x, unsigned)
+    ordered = e.select(e.less(x, 0), e.not_(bits), e.or_(bits, sign))
+    return e.select(e.equal(x, x), ordered, unsigned.limits[1])
+
+
+def _argsort(x: Node) -> Node:
+    *rows, count = known(x.shape)
+    if count > _LONGEST_RANKED_ROW or 0 in x.shape:
+        return argsort(_sort_key(x))
+    # In a short row, counting the keys that go before each is quicker, since it is all vector work.
+    keys, steps = reshape(_sort_key(x), (math.prod(rows), 1, count)), iota(count)
+    other = transpose(keys, (0, 2, 1))
+    before = e.select(e.less(reshape(steps, (count, 1)), steps), e.less_equal(other, keys), e.less(other, keys))
+    ranks = reduce(e.convert(before, int32), "add", [1])
+    row = reshape(iota(math.prod(rows)), (math.prod(rows), 1))
+    return reshape(scatter(zeros(ranks.type), steps, [row, ranks]), x.shape)
+
+
 assert RANDOM_BITS.expand is not None
-_RULES: dict[Op, Callable[..., Any]] = {REDUCE: _reduce, DOT: _dot, CONV: _conv, RANDOM_BITS: RANDOM_BITS.expand}
+_RULES: dict[Op, Callable[..., Any]] = {
+    ARGSORT: _argsort,
+    REDUCE: _reduce,
+    DOT: _dot,
+    CONV: _conv,
+    RANDOM_BITS: RANDOM_BITS.expand,
+}

@@ -17,11 +17,27 @@ func argsort(x, alongAxis = -1, descending = false) {
 /// `x` sorted along an axis.
 func sorted(x, alongAxis = -1, descending = false) { emit x.taken(x.argsort(alongAxis, descending), alongAxis) }
 
+// The first `k` positions of the descending order, by `k` passes over the last axis, which is quicker than a sort.
+func _leaders(x, k) {
+  steps = range(x.shape[-1])
+  r = for i in 0..k; taken = zeros(x.shape, bool) {
+    greatest = where(taken, __identity("max", x.dtype), x).max(alongAxes: -1)
+    at = where(!taken && (x == greatest || x != x), steps, x.shape[-1] - 1).min(squeezingAxes: -1)
+    emit taken = taken || steps == at.expanded(at: -1)
+    yield positions = at
+  }
+  emit __moveAxis(r:positions, 0, -1)
+}
+
 /// The `k` greatest `:values` along an axis, greatest first, and their `:indices`.
 func topK(x, k, alongAxis = -1) {
   axis = _axis(x, alongAxis)
   if k < 0 || k > x.shape[axis] { __error("cannot take the top", k, "of", x.shape[axis]) }
-  positions = _part(x.argsort(axis, descending: true), axis, 0, k)
+  positions = if k > 0 && k <= 16 {
+    __moveAxis(_leaders(__moveAxis(_counted(x), axis, -1), k), -1, axis)
+  } else {
+    _part(x.argsort(axis, descending: true), axis, 0, k)
+  }
   emit values = x.taken(positions, axis)
   emit indices = positions
 }

@@ -1,4 +1,4 @@
-"""A stable merge sort of positions by their keys, without branches on the data."""
+"""A stable radix sort of positions by unsigned keys, a byte at a time from the lowest."""
 
 from __future__ import annotations
 
@@ -8,49 +8,55 @@ from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Point
 from tensorlang.backends.native.llvm import I32, I64, Value
 from tensorlang.backends.native.loops.stages import Nest
-from tensorlang.ir.types import boolean
+
+_DIGITS = 256
 
 
 def emit_sort(frame: Frame, nest: Nest) -> None:
     code, point = frame.code, Point(frame, nest.axes)
     (axis,) = nest.ordered
-    key, count = nest.stores[0].value, axis.extent
-    rounds = (count - 1).bit_length()
+    given = nest.stores[0].value
+    rounds, key_type = given.dtype.bytes, maths.register_type(given.dtype)
+    counts = code.allocate(f"[{rounds * _DIGITS} x i32]")
 
-    def key_at(place: Value) -> Value:
-        with point.at(axis, code.cast("zext", place, I64)):
-            return point.value(key)
-
-    def before(a: Value, b: Value) -> Value:
-        less = maths.apply(code, "less", [a, b], key.dtype, boolean)
-        return less | (b.ne(b) & a.eq(a)) if key.dtype.is_float else less
+    def take_next(key: Value, round_: Value) -> Value:
+        """The count for this round's digit of the key, which then goes up by one."""
+        digit = code.binary("lshr", code.cast("zext", key, I64), round_ * 8) & _DIGITS - 1
+        address = code.offset(counts, round_ * _DIGITS + digit, I32)
+        count = code.load(I32, address)
+        code.store(count + 1, address)
+        return code.cast("zext", count, I64)
 
     with ExitStack() as loops:
         for outer in nest.axes:
             if outer is not axis:
                 loops.enter_context(point.loop(outer))
         with point.at(axis, 0):
-            sides = [point.address(store.buffer, store.index) for store in nest.stores]
+            result, spare, *keys = (point.address(store.buffer, store.index) for store in nest.stores)
         # The sides swap each round, so start on the one that makes the last round write the result.
-        source, target = code.slot(sides[rounds % 2]), code.slot(sides[1 - rounds % 2])
-        with code.loop(count) as i:
-            code.store(code.cast("trunc", i, I32), code.offset(source.get(), i, I32))
-        with code.loop(rounds) as round_:
-            run, reading, writing = code.index(1) << round_, source.get(), target.get()
-            start = code.slot(code.index(0))
-            with code.repeat(lambda: start.get() < count):
-                middle, end = (code.intrinsic("smin", start.get() + run * k, count) for k in (1, 2))
-                left, right = code.slot(start.get()), code.slot(middle)
-                with code.loop(end, start.get()) as out:
-                    i, j = left.get(), right.get()
-                    a, b = (
-                        code.load(I32, code.offset(reading, code.intrinsic("smin", k, end - 1), I32)) for k in (i, j)
-                    )
-                    from_right = (i >= middle) | ((j < end) & before(key_at(b), key_at(a)))
-                    code.store(code.select(from_right, b, a), code.offset(writing, out, I32))
-                    step = code.cast("zext", from_right, I64)
-                    left.set(i + 1 - step)
-                    right.set(j + step)
-                start.set(end)
-            source.set(writing)
-            target.set(reading)
+        places = [result, spare] if rounds % 2 == 0 else [spare, result]
+        with code.loop(rounds * _DIGITS) as i:
+            code.store(code.constant(I32, 0), code.offset(counts, i, I32))
+        with point.loop(axis):
+            i, key = point.offset(axis.index), point.value(given)
+            code.store(code.cast("trunc", i, I32), code.offset(places[0], i, I32))
+            code.store(key, code.offset(keys[0], i, key_type))
+            for round_ in range(rounds):
+                take_next(key, code.index(round_))
+
+        with code.loop(rounds) as turn:
+            total = code.slot(code.constant(I32, 0))
+            with code.loop(_DIGITS) as digit:  # each count becomes the first position for its digit
+                address = code.offset(counts, turn * _DIGITS + digit, I32)
+                start = total.get()
+                total.set(start + code.load(I32, address))
+                code.store(start, address)
+            even = (turn & 1).eq(0)
+            old_keys, new_keys, old_places, new_places = (
+                code.select(even, *pair[::way]) for pair in (keys, places) for way in (1, -1)
+            )
+            with code.loop(axis.extent) as i:
+                key = code.load(key_type, code.offset(old_keys, i, key_type))
+                target = take_next(key, turn)
+                code.store(key, code.offset(new_keys, target, key_type))
+                code.store(code.load(I32, code.offset(old_places, i, I32)), code.offset(new_places, target, I32))

@@ -48,7 +48,7 @@ class Nest:
     a "product" sums `a * b` in register tiles, `b` and the result being contiguous along `vector`;
     a "transpose" is a copy whose two sides are contiguous along different axes;
     a "running" total stores at every step of its reduced axis;
-    a "sort" stores the order of its values along its ordered axis, with its second store as working space.
+    a "sort" stores the order of its unsigned values along its ordered axis; its other stores are working space.
     """
 
     axes: tuple[Axis, ...]
@@ -92,7 +92,7 @@ class Nest:
         """The cost of one point."""
         if self.style == "product":
             return 1
-        sorting = 16 * self.points.bit_length() if self.style == "sort" else 0
+        sorting = 400 if self.style == "sort" else 0
         return sum(weight(term.op) for term in self.terms) + 2 * len(self.stores) + sorting
 
     @property

@@ -169,12 +169,12 @@ def _cumulate(out: Result, x: Tensor, combine: str) -> Tensor:
 
 
 def _argsort(out: Result, x: Tensor) -> Tensor:
-    if x.shape[-1] == 1:
-        return filled(out.dtype, out.shape, 0)
-    keys = out.builder.settle(x)
-    target, spare = (out._replace(order=row_major(len(x.shape))).allocate() for _ in range(2))
+    keys, order = out.builder.settle(x), row_major(len(x.shape))
+    target, *spares = (
+        out.builder.allocate(dtype, x.shape, order) for dtype in (out.dtype, out.dtype, x.dtype, x.dtype)
+    )
     axes, where = sweep(x.shape)
-    stores = (store(side.at(where), keys.at(where)) for side in (target, spare))
+    stores = (store(side.at(where), keys.at(where)) for side in (target, *spares))
     out.builder.nest(axes, *stores, ordered=axes[-1:], style="sort")
     return target
 
