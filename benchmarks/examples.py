@@ -17,7 +17,7 @@ from typing import NamedTuple
 import example_peers
 import numpy as np
 from measure import Measurement, seconds_a_call
-from run import speeds
+from tables import speeds
 
 FOLDER = Path(__file__).parent.parent / "examples"
 

@@ -9,6 +9,7 @@ Run nothing else meanwhile: beside other work, a peer's thread pool can be a hun
 
 import argparse
 import re
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,12 @@ from statistics import geometric_mean
 
 import numpy as np
 from measure import measure
+from tables import speeds, table
+
+from examples import examples_table
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+EXPORTED = Path(__file__).with_name("exported.py")
 MAIN = ["mlp", "lenet", "lstm", "gpt", "nbody", "pendulum", "rows", "infer", "matmul"]
 KINDS = ["embedding", "strided", "depthwise", "mlp:float64", "nbody:float64", "matmul:float64"]
 SIZES = """
@@ -63,20 +68,6 @@ def compare(spec, everyone=False, cache=None):
     return results.pop("tensorlang"), results
 
 
-def table(columns, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
-
-
-def speeds(comparisons):
-    rows, ratios = [], []
-    for spec, (ours, peers) in comparisons.items():
-        name = min(peers, key=lambda name: peers[name].step)
-        ratios.append(peers[name].step / ours.step)
-        rows.append([spec, f"{ours.step * 1e3:.3g}", name, f"{peers[name].step * 1e3:.3g}", f"{ratios[-1]:.2f}x"])
-    rows.append(["**geometric mean**", "", "", "", f"**{geometric_mean(ratios):.2f}x**"])
-    return table(["workload", "Tensorlang, ms", "fastest peer", "peer, ms", "ratio"], rows)
-
-
 def main_tables():
     comparisons, rows, ratios = {}, [], []
     for spec in MAIN:
@@ -107,6 +98,8 @@ TABLES = {
     "sizes": lambda: {"sizes": speeds({spec: compare(spec) for spec in SIZES})},
     "kinds": lambda: {"kinds": speeds({spec: compare(spec) for spec in KINDS})},
     "threads": threads_table,
+    "examples": lambda: {"examples": examples_table()},
+    "exported": lambda: {"exported": subprocess.check_output([sys.executable, EXPORTED], text=True).strip()},
 }
 
 

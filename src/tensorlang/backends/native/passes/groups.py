@@ -96,7 +96,8 @@ class Grouper:
             return []
         adapted = []
         for plan in leader.plans:
-            if not unions([plan], follower.plans):
+            # Narrow columns of a large tensor are slow to stream, unless they are already in this core's cache.
+            if (not plan.by_columns or self._held.keys() & follower.writes) and not unions([plan], follower.plans):
                 grown: Plan | None = plan
                 for nest in sorted(
                     nests, key=lambda nest: plan.periods.keys().isdisjoint({**nest.reads, **nest.writes})

@@ -1,0 +1,17 @@
+"""Measurements as Markdown tables."""
+
+from statistics import geometric_mean
+
+
+def table(columns, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
+
+
+def speeds(comparisons):
+    rows, ratios = [], []
+    for spec, (ours, peers) in comparisons.items():
+        name = min(peers, key=lambda name: peers[name].step)
+        ratios.append(peers[name].step / ours.step)
+        rows.append([spec, f"{ours.step * 1e3:.3g}", name, f"{peers[name].step * 1e3:.3g}", f"{ratios[-1]:.2f}x"])
+    rows.append(["**geometric mean**", "", "", "", f"**{geometric_mean(ratios):.2f}x**"])
+    return table(["workload", "Tensorlang, ms", "fastest peer", "peer, ms", "ratio"], rows)
