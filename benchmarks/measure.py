@@ -3,7 +3,7 @@
 import math
 import os
 import pickle
-import resource
+import re
 import statistics
 import subprocess
 import sys
@@ -47,7 +47,8 @@ def child(contender, spec, launched, out):
     if work.trains and steps == 1:
         values |= {key: np.asarray(weight(key)) - before for key, before in work.weights.items()}
     seconds = seconds_a_call(step, wait) / steps
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+    # Unlike `ru_maxrss`, this does not count what the parent held when it started the child.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     Path(out).write_bytes(pickle.dumps((seconds, start, peak, values)))
 
 

@@ -94,10 +94,10 @@ class Grouper:
         nests = [stage for stage, _ in follower.members.values() if isinstance(stage, Nest)]
         if not len(nests) == len(follower.members) <= _MOST_ADAPTED:
             return []
-        adapted = []
+        adapted, updates = [], any(buffer.holds for buffer in follower.writes)
         for plan in leader.plans:
-            # Narrow columns of a large tensor are slow to stream, unless they are already in this core's cache.
-            if (not plan.by_columns or self._held.keys() & follower.writes) and not unions([plan], follower.plans):
+            # Narrow columns of a large tensor are slow to stream, but a variable's may be in this core's cache.
+            if (updates or not plan.by_columns) and not unions([plan], follower.plans):
                 grown: Plan | None = plan
                 for nest in sorted(
                     nests, key=lambda nest: plan.periods.keys().isdisjoint({**nest.reads, **nest.writes})
