@@ -2,6 +2,8 @@
 //
 //   tensorlang run examples/mnist.tl                       the 8,000 digits that ship with Tensorlang
 //   tensorlang run examples/mnist.tl --set folder=mnist    all 60,000, downloaded if they are missing
+//
+// With `--set save=lenet.safetensors` it keeps its weights, for `tensorlang build --restore` to export `Predict`.
 
 func Features[inputs, outputs] {
   emit nn.Conv2D[inputs: inputs, outputs: outputs, size: 5] -> nn.relu -> nn.maxPool
@@ -19,7 +21,9 @@ lenet = scaled
 func loss(images, labels) { emit nn.crossEntropy(lenet(images), labels) }
 func score(images, labels) { emit nn.accuracy(lenet(images), labels) }
 
-func Main[folder = "", epochs = 3, batch = 50, rate = 0.003]() {
+func Predict(images uint8<n, 28, 28, 1>) { emit digit = lenet(images).argmax(squeezingAxes: 1) }
+
+func Main[folder = "", save = "", epochs = 3, batch = 50, rate = 0.003]() {
   digits = if folder == "" { data.mnistSample() } else { data.mnist(folder) }
   count = digits:trainLabels.shape[0]
   steps = floorDiv(count, batch)
@@ -34,5 +38,6 @@ func Main[folder = "", epochs = 3, batch = 50, rate = 0.003]() {
     }
   }
 
+  if save != "" { data.save(save, of: variables[lenet]) }
   emit accuracy = data.evaluate[score](digits:testImages, digits:testLabels)
 }
