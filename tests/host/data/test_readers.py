@@ -127,3 +127,13 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     with pytest.raises(CompileError, match=r"tensorlang\[images\]"):
         READERS["image"]("a.png")
+
+
+def test_a_large_uncompressed_npz_member_is_mapped(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(5, 1 << 20), dtype=np.uint8)
+    arrays = {"small": np.arange(3), "pixels": pixels, "turned": pixels.T, "floats": np.float32(pixels[:2])}
+    np.savez(tmp_path / "a.npz", **arrays)
+    found = READERS["npz"](str(tmp_path / "a.npz"))
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(found[name], array)
+    assert isinstance(found["pixels"].base, np.memmap)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+from zipfile import ZIP_STORED, ZipInfo
 
 import numpy as np
 
@@ -14,6 +18,8 @@ from tensorlang.host.files import reading
 from tensorlang.ir.types import DTYPES, Array
 
 _SIGNATURES = {".npy": b"\x93NUMPY", ".npz": b"PK"}
+_MAPPED_BYTES = 4 << 20
+_ZIP_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields between it and the data
 
 
 def npy(path: str) -> Array:
@@ -29,10 +35,27 @@ def npy(path: str) -> Array:
 def npz(path: str) -> dict[str, Array]:
     """A bundle of the arrays in a file that `numpy.savez` or `numpy.savez_compressed` wrote, by name.
 
+    Large arrays that lie uncompressed and aligned in the file are mapped into memory, as by `data.npy`.
     Pickled objects are never loaded.
     """
     with _numpy_file(path, ".npz") as file, file.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-        return {name: _usable(archive[name], f"{name} in {path}") for name in archive.files}
+        arrays = {}
+        for name, member in zip(archive.files, archive.zip.infolist(), strict=True):
+            mapped = _mapped(stream, member)
+            arrays[name] = _usable(archive[name] if mapped is None else mapped, f"{name} in {path}")
+        return arrays
+
+
+def _mapped(stream: BinaryIO, member: ZipInfo) -> Array | None:
+    """A member's array where it lies, if it can be used there. Small ones are read, which verifies their checksum."""
+    if member.compress_type != ZIP_STORED or member.file_size < _MAPPED_BYTES:
+        return None
+    stream.seek(member.header_offset)
+    stream.seek(sum(_ZIP_HEADER.unpack(stream.read(_ZIP_HEADER.size))), os.SEEK_CUR)
+    if np.lib.format.read_magic(stream) != (1, 0):
+        return None
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+    return None if by_columns or dtype.hasobject else np.memmap(stream, dtype, "r", stream.tell(), shape)
 
 
 def safetensors(path: str) -> dict[str, Array]:
