@@ -10,6 +10,7 @@ import tensorlang
 from tensorlang.backends import profile
 from tensorlang.backends.native import compiler, runtime
 from tensorlang.backends.native.loops.terms import Axis, Rewriter, weighted_sum
+from tensorlang.backends.native.passes import groups, plans
 
 # Limits so low that small programs take the paths that are meant for large ones.
 LOWERED = {
@@ -74,6 +75,39 @@ def test_a_failed_call_leaves_no_later_update():
     with pytest.raises(tensorlang.RunError):
         module.f(-1.0)
     assert (np.asarray(module.variables["w"]) == 1).all()
+
+
+@pytest.mark.parametrize("other", ["v", "w.reversed(alongAxes: 0)", "y"])
+def test_a_failed_branch_leaves_no_value_that_the_variable_never_had(other):
+    module = tensorlang.compile(f"""var w int32<500> = range(500)
+    var v int32<500> = 7
+    func f(x) {{
+      y = if x < 5 {{ w * 2 }} else {{ w }}
+      kept = {other}
+      w = if x < 4 {{ assert(x > 0, "no"); kept + x }} else {{ kept }}
+    }}""")
+    with pytest.raises(tensorlang.RunError):
+        module.f(-1)
+    np.testing.assert_array_equal(module.variables["w"], np.arange(500))
+
+
+def test_memory_beyond_any_address_is_a_run_error():
+    source = """func f(x) {
+      emit (for i in 0..2000000000; h = x + ones(<2000000000, 16>) { emit h = sin(h); yield s = h }):s[7, 7]
+    }"""
+    with pytest.raises(tensorlang.RunError, match="out of memory"):
+        tensorlang.compile(source).f(1.0)
+
+
+def test_a_transpose_in_tiles_of_one_column(monkeypatch, tmp_path):
+    monkeypatch.setenv("TENSORLANG_CACHE", str(tmp_path))
+    monkeypatch.setattr(plans, "_tile_sizes", lambda units, threads: [1])
+    monkeypatch.setattr(groups, "FORK_CYCLES", 1e12)  # so that every stage joins the pipeline
+    source = "func f(x, rows) { emit x.cumulativeSum(alongAxis: 0).updated(at: rows, to: 0)[1..].transposed() }"
+    x, rows = np.arange(320, dtype=np.int32).reshape(40, 8), np.array([3, 9], np.int32)
+    expected = x.cumsum(0)
+    expected[rows] = 0
+    np.testing.assert_array_equal(tensorlang.compile(source).f(x, rows), expected[1:].T)
 
 
 def test_a_cached_program_is_not_compiled_and_keeps_its_own_data_and_lines(monkeypatch, tmp_path):

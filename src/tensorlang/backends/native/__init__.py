@@ -6,11 +6,13 @@ IR -> `legalize` -> `lower` to loops over buffers -> `passes` -> `emit` LLVM IR 
 from __future__ import annotations
 
 import struct
+import sys
 
 from tensorlang.backends import Options
 from tensorlang.backends.native import runtime
 from tensorlang.backends.native.interface import Interface, site_of
 from tensorlang.backends.native.legalize import legalize
+from tensorlang.diagnostics import RunError
 from tensorlang.ir import Executable, Program
 
 _HEADER = struct.Struct("<Q?")
@@ -26,6 +28,8 @@ def compile_program(program: Program, options: Options) -> Executable:
         from tensorlang.backends.native.compiler import build  # a cached program needs none of it
 
         built = build(interface, runtime.host_target(), threads, options.profile)
+        if built.arena_bytes > sys.maxsize:
+            raise RunError("out of memory: the program's intermediate values are more than any machine can address")
         entry = _HEADER.pack(built.arena_bytes, built.brief) + runtime.assemble(built.module)
         if built.timings is None:
             runtime.cache.store(key, entry)

@@ -18,7 +18,8 @@ def emit_transpose(frame: Frame, nest: Nest) -> None:
     (target,) = nest.stores
     source, element = target.value, maths.memory_type(target.buffer.dtype)
     written = nest.vector
-    read = next((axis for axis in nest.axes if source.index.terms.get(axis) == 1), None)
+    # In a tile one column wide, the source may be contiguous along the written axis too.
+    read = next((axis for axis in nest.axes if axis is not written and source.index.terms.get(axis) == 1), None)
     side = min(_LARGEST_SQUARE, code.target.vector_bytes * 8 // element.bits)
     steps = [code.index(access.index.stride(axis) or 0) for access, axis in ((source, written), (target, read))]
     with ExitStack() as loops:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tensorlang.backends.native.loops.stages import Block, Branch, Nest, Stage
+from tensorlang.backends.native.loops.stages import Block, Branch, HostCall, Loop, Nest, Stage, flatten
 from tensorlang.backends.native.loops.terms import Buffer, Index, Place, Rewriter
 from tensorlang.backends.native.passes.dependencies import Dependencies
 
@@ -83,7 +83,7 @@ class _Copies:
         if target.holds and source.holds is not target.holds:
             # The variable must not change before anything that can fail, but for a branch that guards it too.
             failing = {node for node in graph.before[copy] if block[node].fallible}
-            guarding = {node for node in failing & writers if source.holds and isinstance(block[node], Branch)}
+            guarding = {node for node in failing & writers if self._guards(block[node], source, target)}
             if any(block[node].fallible for node in writers - guarding):
                 return False
             earlier |= failing - guarding
@@ -96,6 +96,14 @@ class _Copies:
             return False
         graph.connect(readers, later)
         return True
+
+    def _guards(self, stage: Stage, source: Buffer, target: Buffer) -> bool:
+        """Whether a branch keeps `source` whole, and can fail only while that is a value of the target's variable."""
+        if not (source.holds and isinstance(stage, Branch)):
+            return False
+        if (first := _as_copy(self.block[min(self.writers[source])])) and first[0].holds is target.holds:
+            return True
+        return not any(isinstance(s, HostCall) or (isinstance(s, Loop) and s.polls) for s in flatten(stage.inner))
 
     def _in_step(self, stage: Stage, source: Buffer, target: Buffer, start: Index) -> bool:
         """Whether a stage reads each element of the target only at the point where it would overwrite it."""
