@@ -20,7 +20,7 @@ from tensorlang.ir.ops.reductions import reduce
 from tensorlang.ir.ops.views import broadcast, move_axis, reshape, zeros
 from tensorlang.ir.sizes import Size
 from tensorlang.ir.types import TOKEN, TensorType
-from tensorlang.transforms.flow import CONTROL, Flow, carries, custom_counts, renewed
+from tensorlang.transforms.flow import CONTROL, PYTHON_CALL, Flow, callee, carries, custom_counts, renewed
 from tensorlang.transforms.sinking import sink
 
 
@@ -94,6 +94,8 @@ class _Batcher:
         return self.run(graph.nodes, graph.results, dict(zip(graph.params, operands, strict=True)), mask)
 
     def _primitive(self, node: Node, operands: list[_Value], mask: Node | None) -> Node:
+        if node.op is HOST_CALL and callee(node) != PYTHON_CALL:
+            refuse(f"vmap cannot map over {callee(node)}, and so neither can jacobian or hessian", "use a `for` loop")
         if node.op is HOST_CALL or node.type == TOKEN:
             _refuse_effect()
         if node.op is REQUIRE and mask and any(x.mapped for x in operands[1:]):

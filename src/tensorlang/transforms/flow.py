@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
-from tensorlang.diagnostics import Origin
+from tensorlang.diagnostics import CompileError, Origin
 from tensorlang.ir.graph import Graph
 from tensorlang.ir.node import Node, param
 from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE
@@ -123,5 +123,14 @@ def derived(origin: Origin | None) -> Origin | None:
     return Origin(origin.span, origin.function, origin.caller, derived=True)
 
 
-HOST_RESULT = "cannot differentiate through the result of a Python call"
-HOST_HINT = "give the call a derivative with customGrad, or cut it off with stopGradient"
+PYTHON_CALL = "a Python call"
+
+
+def callee(call: Node) -> str:
+    """What a host call runs, for a message. A function that is not the user's Python says so in `description`."""
+    return str(getattr(call.attrs["function"], "description", PYTHON_CALL))
+
+
+def refuse_host_result(name: str, origin: Origin | None) -> NoReturn:
+    hint = "give the call a derivative with customGrad, or cut it off with stopGradient"
+    raise CompileError(f"cannot differentiate through the result of {name}", origin, hint)

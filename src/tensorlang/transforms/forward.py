@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from tensorlang.diagnostics import CompileError
 from tensorlang.ir.graph import Graph, rebuild, since_any
 from tensorlang.ir.node import Node, Op, at, mark, param
 from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE, cond, loop, results_of, while_loop
@@ -15,14 +14,14 @@ from tensorlang.ir.ops.views import zeros
 from tensorlang.ir.rules import Bilinear, Forward, Partials
 from tensorlang.ir.types import TOKEN
 from tensorlang.transforms.flow import (
-    HOST_HINT,
-    HOST_RESULT,
     activity,
+    callee,
     carries,
     custom_counts,
     derivative_of,
     derived,
     has_slope,
+    refuse_host_result,
     renewed,
 )
 from tensorlang.transforms.preparation import surviving
@@ -33,7 +32,7 @@ from tensorlang.transforms.sums import total
 Dual: TypeAlias = tuple[Node, Node | None]
 """A value and its tangent, which is None if it is known to be zero."""
 
-_UNKNOWN = Op("unknown_tangent", lambda value: value.type)
+_UNKNOWN = Op("unknown_tangent", lambda value, callee: value.type)
 """The tangent of a host call's result. It is an error only if something needs it."""
 
 
@@ -46,7 +45,7 @@ def jvp(
     duals = _Pusher().push(since_any(roots, bindings), roots, given)
     results = [t or (x if x.type == TOKEN else zeros(x.type)) for x, t in duals]
     if unknown := surviving(_UNKNOWN, results, since):
-        raise CompileError(HOST_RESULT, unknown.origin, HOST_HINT)
+        refuse_host_result(unknown.attrs["callee"], unknown.origin)
     return [x for x, _ in duals], results
 
 
@@ -76,7 +75,7 @@ class _Pusher:
         active = tuple(t is not None for _, t in operands)
         if not any(active) or node.op is HOST_CALL:
             values = results_of(rebuild(node, [x for x, _ in operands]))
-            return [(x, _UNKNOWN(x) if any(active) and x.dtype.is_float else None) for x in values]
+            return [(x, _UNKNOWN(x, callee=callee(node)) if any(active) and x.dtype.is_float else None) for x in values]
         if node.op is CUSTOM_GRAD:
             return self._custom(node, operands)
         moving, since = self._flow.results(node, active), mark()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tensorlang.diagnostics import CompileError
 from tensorlang.ir.graph import nested, rebuild, substitute
 from tensorlang.ir.node import Node, Op, mark, param
 from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE, cond, results_of
@@ -12,7 +11,7 @@ from tensorlang.ir.ops.effects import HOST_CALL, start
 from tensorlang.ir.ops.markers import BARRIER, CHECKPOINT, CUSTOM_GRAD
 from tensorlang.ir.ops.views import zeros
 from tensorlang.ir.types import TOKEN
-from tensorlang.transforms.flow import HOST_HINT, HOST_RESULT, activity, custom_counts
+from tensorlang.transforms.flow import activity, callee, custom_counts, refuse_host_result
 from tensorlang.transforms.reverse_loops import reverse_loop
 from tensorlang.transforms.sinking import sink
 from tensorlang.transforms.sums import total
@@ -90,7 +89,7 @@ def _reverse_custom(sweep: Sweep, node: Node, cotangents: Cotangents) -> None:
 
 
 def _refuse_host_call(sweep: Sweep, node: Node, cotangents: Cotangents) -> None:
-    raise CompileError(HOST_RESULT, node.origin, HOST_HINT)
+    refuse_host_result(callee(node), node.origin)
 
 
 _RULES: dict[Op, ControlRule] = {

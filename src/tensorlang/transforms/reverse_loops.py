@@ -17,7 +17,7 @@ from tensorlang.ir.ops.products import DOT, dot
 from tensorlang.ir.ops.views import pad, slice_axis, zeros
 from tensorlang.ir.sizes import Size
 from tensorlang.ir.types import TensorType, int32
-from tensorlang.transforms.flow import carries
+from tensorlang.transforms.flow import callee, carries
 from tensorlang.transforms.preparation import surviving
 from tensorlang.transforms.pruning import prune
 from tensorlang.transforms.replay import Replay
@@ -107,7 +107,7 @@ class _BackwardPass:
         lasts = self._loop(count, back, values, firsts, nexts, [], slots, since)[0][: len(nexts)]
         if call := surviving(HOST_CALL, lasts, start):
             message = "cannot differentiate a loop whose length is known only at run time and that uses this result"
-            hint = "the backward pass would have to repeat the Python call; count to a number known at compile time"
+            hint = f"the backward pass would have to repeat {callee(call)}; count to a number known at compile time"
             raise CompileError(message, call.origin, hint)
         self._give(dict(zip(nexts, prune(lasts, start))))
 

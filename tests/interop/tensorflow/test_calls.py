@@ -208,7 +208,13 @@ def test_an_export_holds_the_very_nodes(tmp_path):
         ("tf.AsString(1) + 1", "TensorFlow's string<>"),
         ("func f(x) { emit tf.Unique(x):y + 1 }; f(random.permutation(3))", "whose shape depends on the data"),
         ("func f(x) { let y int32<2> = tf.Unique(x):y; emit y }; f(random.permutation(3))", r"gave the shape <3>"),
-        ("grad[func(x) { emit tf.StringToNumber(tf.AsString(x)) }](1.0)", "differentiate|derivative"),
+        (
+            "grad[func(x) { emit tf.StringToNumber(tf.AsString(x)) }](1.0)",
+            "of `tf.StringToNumber` in TensorFlow",
+        ),
+        ("jvp[func(x) { emit tf.AdjustHue(x, 0.1) }](ones(<1, 1, 3>), ones(<1, 1, 3>))", "of `tf.AdjustHue` in"),
+        ("vmap[func(x) { emit tf.Lgamma(x) }]([1.0, 2])", "cannot map over `tf.Lgamma` in TensorFlow"),
+        ("grad[func(x) { emit (for s = x; s < 9 { emit s = s * tf.Lgamma(s) }):s }](4.0)", "repeat .*`tf.Lgamma` in"),
     ],
 )
 def test_errors(program, message):

@@ -84,6 +84,11 @@ class Kernel:
     constants: Sequence[Node] = field(default=(), kw_only=True)
     """Kept so that the tensors which they are handles of last as long as the compiled code."""
 
+    @property
+    def description(self) -> str:
+        """What the transformations call it when they refuse it."""
+        return f"{self.name} in TensorFlow"
+
     def compute(self, tensors: Sequence[Any]) -> list[Any]:
         raise NotImplementedError
 
