@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorlang
+from tensorlang.api.export import export
 from tensorlang.elaborate.library import declarations
 from tensorlang.interop.tensorflow import registry
 
@@ -224,7 +225,7 @@ except tensorlang.CompileError as error:
 def test_definitions_need_no_tensorflow():
     run = subprocess.run([sys.executable, "-c", WITHOUT_TENSORFLOW], capture_output=True, text=True)
     assert run.stdout.splitlines()[:2] == ["2 <2, 2> true", "[[2.0, 4.0]]"], run.stderr
-    assert 'pip install "tensorlang[tensorflow]"' in run.stdout
+    assert 'pip install ".[tensorflow]"' in run.stdout
 
 
 @pytest.mark.parametrize(
@@ -236,8 +237,55 @@ def test_definitions_need_no_tensorflow():
         ("tf.Neg(1, 2)", "takes at most 1"),
         ('tf.Assert(1 > 2, {"why", 3})', "assertion failed: why 3"),
         ('import "tensorflow:abs"', "is not a module"),
+        ("tf.cast(1, 3)", "`dtype` of `tf.cast` must be an element type"),
+        ("tf.zeros({2}, exp)", "`dtype` of `tf.zeros` must be an element type"),
+        ("tf.one_hot([0.5], 2)", "Integral"),
+        ("tf.nn.dropout([1.0], 50)", "at most 1, not 50"),
+        ("tf.nn.dropout([1.0], rate: 1)", "above 0"),
+        ("tf.nn.conv2d(ones(<1, 2, 2, 1>))", "needs a `filter`"),
+        ("tf.concat(0, {[1], [2]})", "the list of tensors comes first"),
+        ("tf.nn.sparse_softmax_cross_entropy_with_logits([[0], [1]], eye(2))", "the labels must be <2> not <2, 1>"),
+        ("tf.nn.sigmoid_cross_entropy_with_logits([[0.0], [1]], [1.0, 2])", "the labels must be <2> not <2, 1>"),
+        ("tf.IdentityReader()", "has removed it .Use IdentityReaderV2"),
+        ("tf.add_n({})", "nothing to add"),
+        ("tf.expand_dims([1])", "needs an `axis`"),
     ],
 )
 def test_errors(program, message):
     with pytest.raises(tensorlang.Error, match=message):
         tensorlang.compile(program)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("tf.add({1, 2}, {3, 4})", [4, 6]),
+        ("tf.add(zeros(<2, 3>).shape, <1, 1>)", [3, 4]),
+        ("tf.add_n({{1, 2}, {3, 4}})", [4, 6]),
+        ("tf.reduce_mean({1.0, 2.0})", 1.5),
+        ("tf.matmul({{1.0, 2}}, {{1.0}, {2.0}})", [[5]]),
+        ('tf.cast(2.5, "int32")', 2),
+        ("tf.where([true, false], [[1, 2], [3, 4]], [[5, 6], [7, 8]])", [[1, 2], [7, 8]]),
+        ("tf.where([true, false], ones(<2, 2>), zeros(<2, 2>))", [[1, 1], [0, 0]]),
+        ("tf.where([true, false], ones(<2, 2>), 0)", [[1, 0], [1, 0]]),
+        ("tf.Real(tf.where([true, false], tf.Complex(ones(<2, 2>), 1), tf.Complex(eye(2), 1)))", [[1, 1], [0, 1]]),
+        ("tf.expand_dims([1, 2], dim: 1)", [[1], [2]]),
+        ("tf.squeeze([[1]], squeeze_dims: {0})", [1]),
+    ],
+)
+def test_arguments_as_tensorflow_1_reads_them(expression, expected):
+    assert np.asarray(tensorlang.compile(f"y = {expression}").y).tolist() == expected
+
+
+def test_checks_of_shapes_pass_for_named_sizes(tmp_path):
+    module = tensorlang.compile("""
+        func F(x float32<n, 3>, labels int32<n>) {
+          emit rows = tf.where(labels > 0, x, -x)
+          emit sparse = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x)
+          emit sigmoid = tf.nn.sigmoid_cross_entropy_with_logits(x, x)
+        }""")
+    export(module, "savedmodel", tmp_path / "saved")
+    loaded = tf.saved_model.load(str(tmp_path / "saved"))
+    found = loaded.signatures["F"](x=tf.ones([2, 3]), labels=tf.constant([0, 1]))
+    np.testing.assert_array_equal(found["rows"], [[-1] * 3, [1] * 3])
+    np.testing.assert_allclose(found["sparse"], np.log([3, 3]), rtol=1e-6)

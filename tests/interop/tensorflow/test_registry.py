@@ -43,7 +43,7 @@ def test_bindings_come_from_the_disk_the_second_time(tmp_path, monkeypatch):
 def test_listing_without_tensorflow_names_the_extra():
     code = "import sys; sys.modules['tensorflow'] = None; from tensorlang.cli import main; main(['ops', 'list'])"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert run.returncode == 1 and "tensorlang[tensorflow]" in run.stderr
+    assert run.returncode == 1 and "[tensorflow]" in run.stderr
 
 
 def test_show(capsys):
@@ -55,6 +55,7 @@ def test_show(capsys):
 
 def test_a_generated_module_is_sorted_and_runs(capsys, tmp_path):
     ops(capsys, "gen", "--output", tmp_path / "ops.tl", "--prefix", "op", "--exclude", "Abs, Svd")
+    tensorlang.api.check(tmp_path / "ops.tl")
     module = tensorlang.load(tmp_path / "ops.tl")
     names = [name for name, binding in registry.bindings().items() if not binding.obstacle]
     lines = (tmp_path / "ops.tl").read_text("utf-8").splitlines()

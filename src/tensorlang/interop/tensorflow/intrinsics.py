@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from tensorlang.ir import Array, Node, Polynomial, Size, refuse, walk
 from tensorlang.ir.node import SMALL_CONSTANT
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops import indexing, reductions, views
+
+if TYPE_CHECKING:  # importing it imports TensorFlow
+    from tensorlang.interop.tensorflow.opaque import Foreign
 
 _ARITHMETIC = (e.add, e.sub, e.mul, e.neg)
 _MOVES = (views.RESHAPE, views.SLICE, views.CONCAT, views.BROADCAST, views.REVERSE, views.TRANSPOSE)
@@ -73,10 +76,10 @@ def _nested(value: Any) -> Value:
     return tuple(map(_nested, value)) if isinstance(value, list) else value
 
 
-def _tensor(value: Value) -> Value:
+def as_tensor(value: Value) -> Value:
     """A shape or a list as the tensor of its entries."""
     value = single(value)
-    return numbers.stacked([_tensor(entry) for entry in value]) if isinstance(value, tuple) else value
+    return numbers.stacked([as_tensor(entry) for entry in value]) if isinstance(value, tuple) else value
 
 
 def _is_text(value: Value) -> bool:
@@ -88,7 +91,18 @@ def _rank(value: Value) -> int:
     """The rank of a tensor, also of an opaque one."""
     if isinstance(value, Opaque) and value.rank is not None:
         return value.rank
-    return len(numbers.type_of(_tensor(value)).shape)
+    return len(numbers.type_of(as_tensor(value)).shape)
+
+
+def _chooses_rows(condition: Value, x: Value, y: Value) -> bool:
+    """Whether these are a vector and two tensors with a row for each of its elements, as in TensorFlow 1's `where`."""
+
+    def sizes(value: Value) -> Any:
+        if isinstance(value, Opaque):
+            return cast("Foreign", value).form.dims or ()
+        return () if _is_text(value) else numbers.type_of(as_tensor(value)).shape
+
+    return bool(len(sizes(x)) > 1 and sizes(x) == sizes(y) and sizes(x)[:1] == sizes(condition))
 
 
 def _span(size: Size, begin: Size | None, end: Size | None, step: int) -> tuple[Size, Size]:
@@ -136,10 +150,11 @@ def _strided_slice(x: Node, begin: Signed, end: Signed, strides: Counts, masks: 
 
 
 INTRINSICS: dict[str, Value] = {
+    "__choosesRows": wrapped("__choosesRows", _chooses_rows),
     "__decline": wrapped("__decline", _decline),
     "__isText": wrapped("__isText", _is_text),
     "__rank": wrapped("__rank", _rank),
     "__known": wrapped("__known", _known),
-    "__tensor": wrapped("__tensor", _tensor),
+    "__tensor": wrapped("__tensor", as_tensor),
     "__stridedSlice": wrapped("__stridedSlice", _strided_slice),
 }

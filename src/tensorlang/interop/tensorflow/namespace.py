@@ -16,15 +16,16 @@ from tensorlang.elaborate.values import (
     Opaque,
     Unknowable,
     Value,
+    describe,
     leaves,
     nearest,
     single,
     with_leaves,
 )
 from tensorlang.interop.tensorflow import registry
-from tensorlang.interop.tensorflow.intrinsics import INTRINSICS, Declined
+from tensorlang.interop.tensorflow.intrinsics import INTRINSICS, Declined, as_tensor
 from tensorlang.interop.tensorflow.listing import spelt
-from tensorlang.ir import DTYPES, refuse
+from tensorlang.ir import DTYPES, DType, refuse
 
 
 class OpaqueType(str):
@@ -39,6 +40,13 @@ _GROUPS = {
     "bitwise": "", "linalg": "matrix_", "random": "random_", "strings": "string_",
 }  # fmt: skip
 """Modules inside `tf`. They hold what it holds, and try each name with a prefix first."""
+_OPERANDS = {
+    "x", "y", "a", "b", "t", "e", "input", "input_tensor", "tensor", "value", "condition", "features", "logits",
+    "labels", "bias", "filter", "filters", "params", "indices", "ids", "segment_ids", "updates", "mean", "variance",
+    "stddev", "scale", "offset", "minval", "maxval", "clip_value_min", "clip_value_max",
+}  # fmt: skip
+"""The arguments of the definitions that are one tensor. On a list, `+` and `==` would mean something else."""
+_ELEMENT_TYPES = {"dtype", "DstT", "type", "out_type", "output_type", "index_type"}
 
 
 class TensorFlow(Namespace):
@@ -77,7 +85,7 @@ class TensorFlow(Namespace):
         hint = nearest(name, spellings)
         if registry.is_installed():
             refuse(f"TensorFlow has no op `{name}`, and `tf` no such function", hint)
-        install = 'for all of its ops: pip install "tensorlang[tensorflow]"'
+        install = 'for all of its ops: pip install ".[tensorflow]" in a clone'
         refuse(
             f"`tf.{name}` is not one of the ops that work without TensorFlow",
             f"{hint} Or, {install}" if hint else install,
@@ -153,7 +161,19 @@ def suits_definition(op: str, given: Mapping[str, Value]) -> bool:
     return op == "Identity" or not (_holds(tensors, (str,)) or _holds(tuple(given.values()), (Opaque, OpaqueType)))
 
 
+def _converted(function: str, name: str, value: Value) -> Value:
+    """An argument of a definition, as TensorFlow would read it."""
+    if name in _OPERANDS and isinstance(value, tuple) and value and not _holds(value, (str, Opaque)):
+        return as_tensor(value)
+    if name in _ELEMENT_TYPES and value is not False and not isinstance(value, (DType, OpaqueType)):
+        if not isinstance(value, str) or value not in TYPES:
+            refuse(f"`{name}` of `tf.{function}` must be an element type, such as `tf.float32`, not {describe(value)}")
+        return TYPES[value]
+    return value
+
+
 def _run_native(definition: Closure, cx: Context, given: dict[str, Value]) -> Value:
+    given = {name: _converted(definition.name, name, value) for name, value in given.items()}
     if definition.name[0].islower() or suits_definition(definition.name, given):
         try:
             if any(parameter.collects for parameter in definition.tree.inputs or ()) and given:

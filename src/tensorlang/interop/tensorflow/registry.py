@@ -53,6 +53,8 @@ class Binding:
     attributes: Sequence[Attribute]
     stateful: bool
     documentation: str
+    removal: str = ""
+    """Why TensorFlow no longer takes the op, which its registry still lists."""
 
     @cached_property
     def settable(self) -> dict[str, Attribute]:
@@ -81,7 +83,7 @@ class Binding:
             return f"its attribute `{functions[0]}` is a TensorFlow function"
         if "PyFunc" in self.name:
             return "it calls a Python function of the process that built its graph"
-        return None
+        return self.removal or None
 
 
 def grouped(arguments: Sequence[Argument], attributes: Mapping[str, Any], flat: Sequence[_T]) -> dict[str, Any]:
@@ -136,6 +138,7 @@ def _generate() -> list[Binding]:
 
 def from_definition(definition: Any, documentation: str = "") -> Binding:
     """The binding of an `OpDef`."""
+    from tensorlang.backends.tensorflow.library import tf
     from tensorlang.interop.tensorflow.graphs import attribute_value, type_name
 
     def argument(a: Any) -> Argument:
@@ -150,4 +153,6 @@ def from_definition(definition: Any, documentation: str = "") -> Binding:
 
     inputs, outputs = (list(map(argument, side)) for side in (definition.input_arg, definition.output_arg))
     attributes = list(map(attribute, definition.attr))
-    return Binding(definition.name, inputs, outputs, attributes, definition.is_stateful, documentation)
+    removed = definition.HasField("deprecation") and definition.deprecation.version <= tf.version.GRAPH_DEF_VERSION
+    removal = f"TensorFlow has removed it ({' '.join(definition.deprecation.explanation.split())})" if removed else ""
+    return Binding(definition.name, inputs, outputs, attributes, definition.is_stateful, documentation, removal)

@@ -41,17 +41,22 @@ func one_hot(indices, depth, on_value = 1.0, off_value = 0, axis = -1, dtype = o
 
 /// `x` where the condition is true and `y` elsewhere. Without those, the positions where it is true.
 func where(condition, x = {}, y = {}) {
-  emit if __kind(x) == "list" && x.count == 0 { tf.Where(condition) } else { SelectV2(condition, x, y) }
+  emit if __kind(x) == "list" && x.count == 0 { tf.Where(condition) } else if __choosesRows(condition, x, y) {
+    Select(condition, x, y)
+  } else { SelectV2(condition, x, y) }
 }
 
 /// `Transpose`, by default reversing the axes.
 func transpose(a, perm = false) { emit if _given(perm) { Transpose(a, perm) } else { a.transposed() } }
 
 /// `ExpandDims`.
-func expand_dims(input, axis) { emit ExpandDims(input, axis) }
+func expand_dims(input, axis = false, dim = axis) {
+  if !_given(dim) { __error("`expand_dims` needs an `axis`") }
+  emit ExpandDims(input, dim)
+}
 
 /// `Squeeze`.
-func squeeze(input, axis = {}) { emit Squeeze(input, axis) }
+func squeeze(input, axis = {}, squeeze_dims = axis) { emit Squeeze(input, squeeze_dims) }
 
 /// `ReverseV2`.
 reverse = ReverseV2

@@ -96,7 +96,10 @@ func NotEqual(x, y, incompatible_shape_error = true) {
 }
 
 /// The sum of a list.
-func AddN(inputs) { emit (for x in inputs[1..]; total = inputs[0] { emit total = total + x }):total }
+func AddN(inputs) {
+  if inputs.count == 0 { __error("there is nothing to add") }
+  emit (for x in inputs[1..]; total = __tensor(inputs[0]) { emit total = total + __tensor(x) }):total
+}
 
 /// `t` within the limits.
 func ClipByValue(t, clip_value_min, clip_value_max) { emit max(min(t, clip_value_max), clip_value_min) }

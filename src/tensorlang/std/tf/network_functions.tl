@@ -5,6 +5,7 @@ func conv2d(
   input, filters = false, strides = 1, padding = "SAME",
   data_format = "NHWC", dilations = 1, filter = filters, use_cudnn_on_gpu = true,
 ) {
+  if !_given(filter) { __error("`conv2d` needs a `filter`") }
   emit Conv2D(input, filter, strides, padding, data_format: data_format, dilations: dilations)
 }
 
@@ -39,7 +40,8 @@ func gelu(features, approximate = false) {
 func dropout(x, keep_prob = false, rate = false, noise_shape = x.shape, seed = 0) {
   if _given(keep_prob) == _given(rate) { __error("give either `keep_prob` or `rate`") }
   keep = if _given(rate) { 1 - rate } else { keep_prob }
-  emit where(random.uniform(__known(noise_shape)) < float32(keep), x / x.dtype(keep), 0)
+  share = __require(float32(keep), keep > 0 && keep <= 1, "the share to keep must be above 0 and at most 1, not", keep)
+  emit where(random.uniform(__known(noise_shape)) < share, x / x.dtype(keep), 0)
 }
 
 /// The rows of `params` at `ids`.
@@ -68,4 +70,7 @@ func sparse_softmax_cross_entropy_with_logits(labels, logits) {
 }
 
 /// Each element's loss against a probability.
-func sigmoid_cross_entropy_with_logits(labels, logits) { emit nn.softplus(logits) - logits * labels }
+func sigmoid_cross_entropy_with_logits(labels, logits) {
+  if labels.shape != logits.shape { __error("the labels must be", logits.shape, "not", labels.shape) }
+  emit nn.softplus(logits) - logits * labels
+}

@@ -35,6 +35,7 @@ func SoftmaxCrossEntropyWithLogits(features, labels) {
 
 /// Each row's `:loss` against a class, and its gradient `:backprop`.
 func SparseSoftmaxCrossEntropyWithLogits(features, labels Integral) {
+  if labels.shape != features.shape[..-1] { __error("the labels must be", features.shape[..-1], "not", labels.shape) }
   classes = features.shape[-1]
   checked = __require(labels, labels >= 0 && labels < classes, "the label", labels, "is not one of", classes, "classes")
   chosen = OneHot(checked, classes, true, false)

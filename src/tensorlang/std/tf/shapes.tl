@@ -32,7 +32,7 @@ func Range(start, limit, delta) {
 func LinSpace(start, stop, num) { emit linspace(start, stop, __known(num)) }
 
 /// `on_value` at each index along a new axis, and `off_value` elsewhere.
-func OneHot(indices, depth, on_value, off_value, axis = -1) {
+func OneHot(indices Integral, depth, on_value, off_value, axis = -1) {
   emit __moveAxis(where(int64(indices).expanded(at: -1) == range(depth, int64), on_value, off_value), -1, axis)
 }
 
@@ -73,7 +73,10 @@ func BroadcastTo(input, shape) { emit input.broadcasted(to: __known(shape)) }
 func Tile(input, multiples) { emit input.tiled(__known(multiples)) }
 
 /// A list, joined along an axis.
-func ConcatV2(values, axis) { emit concat(for value in values { yield __tensor(value) }, axis) }
+func ConcatV2(values, axis) {
+  if __kind(values) == "number" { __error("the list of tensors comes first, and then the axis") }
+  emit concat(for value in values { yield __tensor(value) }, axis)
+}
 
 /// `ConcatV2`, with the axis first.
 func Concat(concat_dim, values) { emit ConcatV2(values, concat_dim) }
