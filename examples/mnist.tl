@@ -38,6 +38,6 @@ func Main[folder = "", save = "", epochs = 3, batch = 50, rate = 0.003]() {
     }
   }
 
-  if save != "" { data.save(save, of: variables[lenet]) }
+  if save != "" { data.save[of: variables[lenet]](save) }
   emit accuracy = data.evaluate[score](digits:testImages, digits:testLabels)
 }

@@ -8,6 +8,7 @@ from safetensors.numpy import load_file
 
 import tensorlang
 from tensorlang.host import checkpoints
+from tensorlang.host.data import READERS
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,9 +28,15 @@ def test_the_defaults_compile(path):
     tensorlang.check(path)
 
 
-def test_mnist_reaches_its_accuracy_in_under_fifty_lines():
+def test_mnist_reaches_its_accuracy_in_under_fifty_lines_and_keeps_its_weights(tmp_path):
     assert len(Path("examples/mnist.tl").read_text("utf-8").splitlines()) < 50
-    assert run("mnist")["accuracy"] >= 0.97
+    saved = str(tmp_path / "lenet.safetensors")
+    assert run("mnist", save=saved)["accuracy"] >= 0.97
+    fresh, digits = tensorlang.load("examples/mnist.tl"), READERS["mnistSample"]()
+    weights = load_file(saved)
+    for name in fresh.variables:
+        fresh.variables[name] = weights[name]
+    assert (np.asarray(fresh.Predict(digits["testImages"])) == digits["testLabels"]).mean() >= 0.97
 
 
 def test_resnet_learns_and_resumes_bit_for_bit(tmp_path, monkeypatch, capsys):

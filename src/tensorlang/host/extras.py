@@ -13,5 +13,5 @@ def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        hint = f'install it with: pip install "tensorlang[{extra}]"'
+        hint = f'in a clone of Tensorlang, run: pip install ".[{extra}]"'
         raise CompileError(f"{purpose} needs the extra `{extra}` ({error})", hint=hint) from error

@@ -148,6 +148,7 @@ class Control:
     test: Expr
     blocks: tuple[Block, ...]
     origin: Origin | None
+    polls: bool = field(default=False, kw_only=True)
 
     @property
     def inner(self) -> Iterator[Stage]:
@@ -169,10 +170,6 @@ class Control:
     def fallible(self) -> bool:
         """Whether the call may end here, or a variable changes here and so must do so in program order."""
         return self.polls or any(stage.fallible for stage in self.inner) or any(b.holds for b in self.writes)
-
-    @property
-    def polls(self) -> bool:
-        return False
 
     @cached_property
     def pass_steps(self) -> float:
@@ -209,9 +206,9 @@ class Loop(Control):
     def steps(self) -> float:
         return math.inf if self.count is None else self.count * self.pass_steps
 
-    @property
-    def polls(self) -> bool:
-        return self.steps > _UNINTERRUPTED_STEPS
+    def interruptible(self) -> Loop:
+        """This loop, checking for Ctrl-C if it is long. It is decided once, since later passes rely on it."""
+        return replace(self, polls=self.steps > _UNINTERRUPTED_STEPS)
 
 
 @dataclass(frozen=True, eq=False)

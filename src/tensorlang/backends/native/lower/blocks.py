@@ -179,7 +179,8 @@ class _Lowering:
         builder.loops.append((builder.depth + 1, {b for tensor, _ in carries for b in tensor.sources}, counter))
         block = self._body(body, operands, targets, orders)
         builder.loops.pop()
-        builder.block.append(Loop(test, (block,), node.origin, counter, node.attrs.get("backward", False)))
+        loop = Loop(test, (block,), node.origin, counter, node.attrs.get("backward", False))
+        builder.block.append(loop.interruptible())
         return results
 
 
