@@ -131,3 +131,11 @@ def test_there_is_work_for_64_cores(source, shape):
 def test_products_use_the_targets_vector_multiply_adds(target, instruction):
     text = assembly(built(CONVOLUTION, (2, 12, 12, 16), target=target).module)
     assert text.count(instruction) >= 12
+
+
+def test_a_backward_pass_keeps_masks_and_not_the_floats_behind_them():
+    source = f"""{CONVOLUTION.replace("func f(", "func features(")}
+    head = nn.Dense[inputs: 16 * 16 * 32, outputs: 1]
+    f = train.SGD[loss: func(x) {{ emit (features(x) -> nn.flatten -> head).mean().squared() }}, rate: 0.1]"""
+    whole = [b for b in temporaries(built(source, (64, 32, 32, 16)).block) if b.size == 64 * 32 * 32 * 32]
+    assert sum(buffer.bytes for buffer in whole) <= 6 * 64 * 32 * 32 * 32  # the gradient, and two masks

@@ -192,4 +192,6 @@ def _worth_keeping(value: Tensor, readers: Sequence[Node | None]) -> bool:
     if len(slices) == len(readers) and sum(math.prod(known(node.shape)) for node in slices) <= value.size:
         return value.cost * len(slices) > _COSTLIEST
     # Recomputing wins when it is little work and reads no more memory than a stored copy would.
-    return value.cost > _RECOMPUTED_COST or sum(2 * source.size > value.size for source in value.sources) > 1
+    # So a mask is stored, which lets the floats that it came from go before the backward pass.
+    read = sum(source.dtype.bytes for source in value.sources if 2 * source.size > value.size)
+    return value.cost > _RECOMPUTED_COST or read > value.dtype.bytes
