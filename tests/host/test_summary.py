@@ -59,7 +59,7 @@ def test_faults_are_named(tmp_path, monkeypatch):
         summary.scalar("x", str(tmp_path / "file"))(np.ones(()), STEP)
     summary.close()
     monkeypatch.setitem(sys.modules, "tensorboardX", None)
-    with pytest.raises(CompileError, match=r"tensorlang\[logs\]"):
+    with pytest.raises(CompileError, match=r'install "\.\[logs\]'):
         summary.scalar("x")
 
 

@@ -125,7 +125,7 @@ def test_a_folder_of_classes(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(CompileError, match=r"tensorlang\[images\]"):
+    with pytest.raises(CompileError, match=r'install "\.\[images\]'):
         READERS["image"]("a.png")
 
 
