@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, Protocol
 
 from tensorlang.backends.native import maths
@@ -65,6 +65,13 @@ class Point:
     @contextmanager
     def loop(self, axis: Axis, stop: Value | None = None, start: Value | int = 0) -> Iterator[None]:
         with self.code.loop(stop or axis.extent, start) as step, self.at(axis, step):
+            yield
+
+    @contextmanager
+    def loops(self, axes: Iterable[Axis]) -> Iterator[None]:
+        with ExitStack() as opened:
+            for axis in axes:
+                opened.enter_context(self.loop(axis))
             yield
 
     def vectors(self, axis: Axis | None, width: int) -> Iterator[None]:

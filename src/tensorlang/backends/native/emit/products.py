@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Lanes, Point, power_of_two
@@ -56,7 +56,7 @@ class _Product:
         code, point = self.code, self.point
         height = 1 if self.careful else self._height()
         whole, left = divmod(self.row.extent, height)
-        with self._loops(self.batch), self._blocks() as block, self._loops([*self.panels, *self.outer_rows]):
+        with self.point.loops(self.batch), self._blocks() as block, self.point.loops([*self.panels, *self.outer_rows]):
             with code.loop(whole * height, step=height) as row, point.at(self.row, row):
                 self._tile(height, block)
             if left:
@@ -72,13 +72,6 @@ class _Product:
         return even if even * vectors >= 20 or even >= min(most, 8) else math.ceil(rows / math.ceil(rows / most))
 
     @contextmanager
-    def _loops(self, axes: Sequence[Axis]) -> Iterator[None]:
-        with ExitStack() as loops:
-            for axis in axes:
-                loops.enter_context(self.point.loop(axis))
-            yield
-
-    @contextmanager
     def _blocks(self) -> Iterator[tuple[int, Value | int, Value | None, Value | None]]:
         """Loops over the blocks of the sum.
 
@@ -91,7 +84,7 @@ class _Product:
         cut = next(i for i in range(len(extents)) if math.prod(extents[i + 1 :]) <= 2 * DEEPEST_BLOCK)
         most = max(1, DEEPEST_BLOCK // math.prod(extents[cut + 1 :]))
         size = math.ceil(extents[cut] / math.ceil(extents[cut] / most))
-        with self._loops(self.depth[:cut]), code.loop(extents[cut], step=size) as start:
+        with self.point.loops(self.depth[:cut]), code.loop(extents[cut], step=size) as start:
             before = self.point.offset(Index(dict.fromkeys(self.depth[:cut], 1))) + start
             yield cut, start, code.intrinsic("smin", start + size, extents[cut]), before.ne(0)
 
@@ -108,7 +101,7 @@ class _Product:
         zero = code.constant(self.element.times(self.width), 0)
         sums = [[code.slot(zero) for _ in self._vectors()] for _ in range(height)]
         down = self.a.index.terms.get(self.row, 0)
-        with point.loop(self.depth[cut], stop, start), self._loops(self.depth[cut + 1 :]):
+        with point.loop(self.depth[cut], stop, start), self.point.loops(self.depth[cut + 1 :]):
             bs = [point.vector(self.b) for _ in self._vectors()]
             first = point.address(self.a.buffer, self.a.index)
             for row, slots in enumerate(sums):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Point
 from tensorlang.backends.native.llvm import I32, I64, Value
@@ -27,10 +25,7 @@ def emit_sort(frame: Frame, nest: Nest) -> None:
         code.store(count + 1, address)
         return code.cast("zext", count, I64)
 
-    with ExitStack() as loops:
-        for outer in nest.axes:
-            if outer is not axis:
-                loops.enter_context(point.loop(outer))
+    with point.loops(outer for outer in nest.axes if outer is not axis):
         with point.at(axis, 0):
             result, spare, *keys = (point.address(store.buffer, store.index) for store in nest.stores)
         # The sides swap each round, so start on the one that makes the last round write the result.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Point, power_of_two
 from tensorlang.backends.native.llvm import I1, I64, PTR, Code, Module, Type, Value
@@ -22,10 +20,7 @@ def emit_transpose(frame: Frame, nest: Nest) -> None:
     read = next((axis for axis in nest.axes if axis is not written and source.index.terms.get(axis) == 1), None)
     side = min(_LARGEST_SQUARE, code.target.vector_bytes * 8 // element.bits)
     steps = [code.index(access.index.stride(axis) or 0) for access, axis in ((source, written), (target, read))]
-    with ExitStack() as loops:
-        for axis in nest.axes:
-            if axis not in (read, written):
-                loops.enter_context(point.loop(axis))
+    with point.loops(axis for axis in nest.axes if axis not in (read, written)):
         for _ in point.vectors(written, side):
             rows = point.lanes.live
             for _ in point.vectors(read, side):
