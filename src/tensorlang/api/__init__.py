@@ -1,8 +1,9 @@
 """The Python interface: load a program, call its functions, and read and write its variables."""
 
+from tensorlang.api.checking import check
 from tensorlang.api.containers import TensorList, TensorMap
 from tensorlang.api.functions import Function
-from tensorlang.api.modules import Module, check, compile, load
+from tensorlang.api.modules import Module, compile, load
 from tensorlang.api.tensor import *  # noqa: F403
 
 __all__ = [  # noqa: F405

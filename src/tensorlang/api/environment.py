@@ -95,8 +95,6 @@ class Environment:
         return source
 
     def find(self, path: str, beside: Source) -> Source | str:
-        if path.endswith(".onnx"):
-            refuse(f'cannot import "{path}": only .tl, .nao and .py files and TensorFlow models can be imported')
         folders = [Path(beside.path).parent, *self._roots]
         names = [path] if path.endswith(_SUFFIXES) else [path + suffix for suffix in _SUFFIXES]
         try:

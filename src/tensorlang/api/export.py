@@ -7,6 +7,7 @@ from importlib import import_module
 from os import PathLike, fspath
 
 from tensorlang.api.modules import Module
+from tensorlang.backends.entries import Entry, variables_of
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import Session, calls, numbers
 from tensorlang.elaborate.annotations import _unbound, belongs
@@ -19,7 +20,8 @@ from tensorlang.ir.sizes import named_size
 from tensorlang.ir.types import float32, int32, type_of
 from tensorlang.syntax import tree as t
 
-TARGETS = ("metagraph", "savedmodel", "litert")
+TARGETS = dict.fromkeys(("metagraph", "savedmodel", "litert"), "tensorflow") | {"stablehlo": "xla", "onnx": "onnx"}
+"""For each target, the back end whose `files` module has a function of that name."""
 
 
 def export(module: Module, target: str, path: str | PathLike[str], restore: str | None = None) -> list[str]:
@@ -35,10 +37,10 @@ def export(module: Module, target: str, path: str | PathLike[str], restore: str 
         raise CompileError("the program has no entry point to export", hint=hint)
     session = module._runtime.session
     compiled = {name: specialise(session, single(module._namespace.get(name))) for name in names}
-    files = import_module("tensorlang.backends.tensorflow.files")
-    entries = {name: files.Entry(*parts) for name, parts in compiled.items()}
+    files = import_module(f"tensorlang.backends.{TARGETS[target]}.files")
+    entries = {name: Entry(*parts) for name, parts in compiled.items()}
     if restore is not None:
-        _restore(session.cx, files.variables_of(entries), restore)
+        _restore(session.cx, variables_of(entries), restore)
     warnings: list[str] = getattr(files, target)(entries, as_path(fspath(path)))
     return warnings
 

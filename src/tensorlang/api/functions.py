@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -160,6 +160,18 @@ class Function:
         result, arrays = values.unwrapped(compiled.result), iter(outputs)
         entries = result.entries if isinstance(result, Bundle) else {0: result}
         return {str(key): exported(self._runtime, entry, arrays, False) for key, entry in entries.items()}
+
+    def to_jax(self) -> Callable[..., Any]:
+        """This function on JAX arrays, usable under `jax.jit` and `jax.grad`."""
+        from tensorlang.api.jax_bridge import to_jax
+
+        return to_jax(self)
+
+    def to_torch(self) -> Callable[..., Any]:
+        """This function on PyTorch tensors, with its gradient."""
+        from tensorlang.api.torch_bridge import to_torch
+
+        return to_torch(self)
 
     def __repr__(self) -> str:
         return f"<tensorlang.Function {self._function.name}>"

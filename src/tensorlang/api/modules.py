@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from tensorlang.api.arguments import as_array
 from tensorlang.api.environment import Environment
 from tensorlang.api.functions import Function, exported
+from tensorlang.api.settings import Settings, chosen_options
 from tensorlang.api.tensor import Tensor, wrap
-from tensorlang.backends import BACKENDS, Options
+from tensorlang.backends import Options
 from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import Session, values
-from tensorlang.elaborate.values import Closure, Namespace, Unknowable, Value, nearest, single
+from tensorlang.elaborate.values import Namespace, Value, nearest, single
 from tensorlang.host.terminal import status
 from tensorlang.interop import is_model
 from tensorlang.ir import Variable
@@ -28,16 +28,10 @@ Path: TypeAlias = str | PathLike[str]
 class Runtime:
     """What the modules and functions of one loaded program share."""
 
-    def __init__(
-        self, backend: str, seed: int, threads: int | None, roots: Sequence[Path], profile: bool, runs: bool = True
-    ) -> None:
-        if backend not in BACKENDS:
-            raise ValueError(f"there is no back end {backend!r}; choose {' or '.join(BACKENDS)}")
+    def __init__(self, options: Options, seed: int = 0, roots: Sequence[Path] = (), runs: bool = True) -> None:
         if not isinstance(seed, int | np.integer):
             raise TypeError(f"seed is an integer, not {seed!r}")
-        if threads is not None and (not isinstance(threads, int) or threads < 1):
-            raise ValueError(f"threads is a positive integer, not {threads!r}")
-        self.options = Options(backend, threads, profile)
+        self.options = options
         self.environment = Environment(self.options, _listed(roots), runs)
         self.session = Session(self.environment)
         self.session.cx.stream.storage[...] = int(seed) % 2**64
@@ -147,54 +141,18 @@ def _listed(roots: Sequence[Path] | Path) -> Sequence[Path]:
     return [roots] if isinstance(roots, str | PathLike) else roots
 
 
-def load(
-    path: Path,
-    *,
-    backend: str = "native",
-    seed: int = 0,
-    threads: int | None = None,
-    roots: Sequence[Path] = (),
-    profile: bool = False,
-) -> Module:
+def load(path: Path, *, seed: int = 0, roots: Sequence[Path] = (), **settings: Unpack[Settings]) -> Module:
     """Run a file's top-level statements, or read a model. Imports are looked up beside it, then in `roots`."""
-    runtime = Runtime(backend, seed, threads, roots, profile)
+    runtime = Runtime(chosen_options(settings), seed, roots)
     if is_model(path):
         return Module(runtime, runtime.session.load_model(path))
     return runtime.load(runtime.environment.source(path))
 
 
 def compile(
-    source: str,
-    *,
-    backend: str = "native",
-    seed: int = 0,
-    threads: int | None = None,
-    roots: Sequence[Path] = (),
-    profile: bool = False,
-    path: str = "<string>",
+    source: str, *, seed: int = 0, roots: Sequence[Path] = (), path: str = "<string>", **settings: Unpack[Settings]
 ) -> Module:
     """As `load`, from a program's text. Errors call it `path`."""
     if not isinstance(source, str):
         raise TypeError(f"compile takes a program's text, not {type(source).__name__}; `load` takes a path")
-    runtime = Runtime(backend, seed, threads, roots, profile)
-    return runtime.load(Source(path, source.removeprefix("\ufeff")))
-
-
-def check(path: Path, *, roots: Sequence[Path] = (), entries: bool = True) -> None:
-    """Raise a file's first `CompileError`, as far as shapes can be known without running any of it.
-
-    With `entries`, the entry points that need no inputs or attributes are checked as well.
-    """
-    outline(path, roots, entries)
-
-
-def outline(path: Path, roots: Sequence[Path], entries: bool) -> Module:
-    """As `check`. Gives a module whose functions can be bound and checked, which may raise `Unknowable`."""
-    runtime = Runtime(Options().backend, 0, None, roots, profile=False, runs=False)
-    module = runtime.load(runtime.environment.source(path))
-    for name in module.entry_points() if entries else ():
-        entry = single(module._namespace.names[name])
-        if isinstance(entry, Closure) and not entry.open and not module[name].required:
-            with suppress(Unknowable):
-                module[name].check()
-    return module
+    return Runtime(chosen_options(settings), seed, roots).load(Source(path, source.removeprefix("\ufeff")))

@@ -21,10 +21,16 @@ class Options:
     backend: str = "native"
     threads: int | None = None
     profile: bool = False
+    check_nan: bool = False
+    device: str | None = None
 
 
 def compile_program(program: Program, options: Options) -> Executable:
     backend = import_module(f"tensorlang.backends.{options.backend}")
+    if options.check_nan:
+        from tensorlang.transforms.nan_checks import with_nan_checks
+
+        program = with_nan_checks(program)
     executable: Executable = backend.compile_program(prepare(program), options)
     return executable
 

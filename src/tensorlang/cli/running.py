@@ -10,7 +10,7 @@ import click
 
 from tensorlang import api
 from tensorlang.api.arguments import as_array
-from tensorlang.api.modules import outline
+from tensorlang.api.checking import outline
 from tensorlang.cli.literals import parse_literal
 from tensorlang.diagnostics import CompileError, Error
 from tensorlang.elaborate.values import Unknowable

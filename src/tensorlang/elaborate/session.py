@@ -33,13 +33,22 @@ from tensorlang.syntax import tree as t
 from tensorlang.syntax.statements import deep_stack
 
 # These add their rules and built-in names to tables when they are imported.
-for _name in ("statements", "intrinsics", "contractions", "transformations"):
+for _name in (
+    "statements",
+    "intrinsics",
+    "contractions",
+    "transformations",
+    "debugging",
+    "drawing",
+    "sharding",
+    "algebra",
+):
     import_module(f"tensorlang.elaborate.{_name}")
 
 
 class Session:
-    def __init__(self, host: Host) -> None:
-        self.cx = Context(host, Namespace("std", library=True))
+    def __init__(self, host: Host, context: type[Context] = Context) -> None:
+        self.cx = context(host, Namespace("std", library=True))
         library.install(self.cx)
         self._modules: dict[Source | str, Namespace] = {}
         self._running: list[Source] = []

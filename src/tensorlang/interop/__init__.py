@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tensorlang.elaborate.values import Namespace
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-_READERS = dict.fromkeys((".metagraph", ".meta", ".pb", ".pbtxt"), "tensorflow")
+_READERS = dict.fromkeys((".metagraph", ".meta", ".pb", ".pbtxt"), "tensorflow") | {".onnx": "onnx"}
 """For each suffix, the package whose `models.load` reads such files."""
 
 

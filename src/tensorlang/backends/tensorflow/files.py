@@ -8,9 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from tensorlang.backends.entries import Entry, variables_of
 from tensorlang.backends.tensorflow.library import saved_model_pb2, silenced, tf, v1
 from tensorlang.backends.tensorflow.lowering import Target
-from tensorlang.backends.tensorflow.metagraph import Entry, variables_of, write_metagraph
+from tensorlang.backends.tensorflow.metagraph import write_metagraph
 from tensorlang.backends.tensorflow.protos import describe, frames_of
 from tensorlang.diagnostics import CompileError
 from tensorlang.host.files import replace_atomically

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from tensorlang.backends.entries import Entry
 from tensorlang.backends.tensorflow.library import tf, v1, variable_pb2
 from tensorlang.backends.tensorflow.lowering import Lowering, Target
 from tensorlang.backends.tensorflow.operations import (
@@ -21,7 +22,7 @@ from tensorlang.backends.tensorflow.operations import (
     text,
 )
 from tensorlang.backends.tensorflow.protos import GraphWriter
-from tensorlang.ir import Node, Polynomial, Program, TensorType, Variable, at, refuse, show_shape
+from tensorlang.ir import Node, Polynomial, TensorType, Variable, at, refuse, show_shape
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.checks import require
 from tensorlang.ir.ops.effects import start
@@ -29,18 +30,6 @@ from tensorlang.ir.ops.views import size_value
 from tensorlang.ir.sizes import exact_quotient, named_size, substitute_sizes
 from tensorlang.ir.types import int32
 from tensorlang.transforms import prepare
-
-
-class Entry(NamedTuple):
-    """A program, with a name for each of its inputs and outputs."""
-
-    program: Program
-    inputs: Sequence[str]
-    outputs: Sequence[str]
-
-
-def variables_of(entries: Mapping[str, Entry]) -> list[Variable]:
-    return list({v: None for entry in entries.values() for v in (*entry.program.reads, *entry.program.writes)})
 
 
 def _named(made: Operation, name: str, after: Sequence[Operation] = ()) -> Operation:

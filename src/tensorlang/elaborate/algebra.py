@@ -1,0 +1,1 @@
+"""`simplify` and `law`."""
