@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from tensorlang.backends.native.llvm import machine
 from tensorlang.backends.native.llvm.target import Target
 from tensorlang.backends.native.llvm.values import I1, I8, I32, I64, PTR, VOID, Type, Value
 
@@ -16,6 +18,17 @@ class Module:
         self.target = target
         self._globals: dict[str, str] = {}
         self._names: dict[Hashable, str] = {}
+        self._attributes = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+        if target.tuning:
+            self._attributes += f' "tune-cpu"="{target.tuning}"'
+        if target.system == "apple":
+            self._attributes += ' "frame-pointer"="non-leaf"'
+        if target.system == "windows":
+            self._attributes += ' "probe-stack"="probe"'
+            self.declare("probe", machine.function("probe", machine.STACK_PROBE))
+            self.declare(
+                "used", '@llvm.compiler.used = appending global [1 x ptr] [ptr @probe], section "llvm.metadata"'
+            )
 
     def declare(self, name: str, text: str) -> str:
         """Add the line that declares or defines the global `name`, once."""
@@ -24,11 +37,30 @@ class Module:
 
     def define(self, code: Code, name: str = "", attributes: str = "") -> str:
         """Add a function and give its name. Without a `name` it is private, and equal ones are kept once."""
-        text = code.text(f'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" {attributes}')
+        text = code.text(f"{self._attributes} {attributes}")
         if name:
             return self.declare(name, f"define {code.returns} @{name}{text}")
-        name = self._names.setdefault(f"{code.returns}{text}", f"f{len(self._names)}")
-        return self.declare(name, f"define internal {code.returns} @{name}{text}")
+        return self._private(str(code.returns), text)
+
+    def _private(self, returns: str, text: str) -> str:
+        name = self._names.setdefault(f"{returns}{text}", f"f{len(self._names)}")
+        return self.declare(name, f"define internal {returns} @{name}{text}")
+
+    def string(self, text: str) -> str:
+        """The name of a constant that holds `text` in UTF-8, and then a zero."""
+        content = text.encode(errors="backslashreplace") + b"\0"
+        name = self._names.setdefault(content, f"s{len(self._names)}")
+        return self.declare(name, f"@{name} = private constant {machine.array(content)}")
+
+    def include(self, other: Module, renamed: Mapping[str, str]) -> None:
+        """Add another module's code. What it only declares, this one may have defined already."""
+        names = dict(renamed)
+        for name, text in other._globals.items():  # a private function comes before its callers
+            text = re.sub(r"@([\w.]+)", lambda found: f"@{names.get(found[1], found[1])}", text)
+            if text.startswith("define internal") and name in other._names.values():
+                names[name] = self._private(*text.removeprefix("define internal ").split(f" @{name}", 1))
+            else:
+                self.declare(names.get(name, name), text)
 
     def shared(self, key: Hashable, write: Callable[[], Code], attributes: str = "") -> str:
         """The name of the private function `key`, which is written the first time that it is asked for."""
@@ -103,6 +135,9 @@ class Code:
 
     def address_of(self, name: str) -> Value:
         return Value(self, PTR, f"@{name}")
+
+    def string(self, text: str) -> Value:
+        return self.address_of(self.module.string(text))
 
     def binary(self, opcode: str, a: Value, b: Value | float) -> Value:
         return self.emit(a.type, f"{opcode} {a}, {a.like(b).name}")

@@ -12,6 +12,20 @@ class Target:
     triple: str
     cpu: str
     features: frozenset[str]
+    tuning: str = ""
+    """A CPU to schedule the code for, without using any more of its features."""
+
+    @property
+    def system(self) -> str:
+        return next((name for name in ("windows", "apple", "wasm") if name in self.triple), "linux")
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    @property
+    def is_wasm(self) -> bool:
+        return self.system == "wasm"
 
     @property
     def is_arm(self) -> bool:

@@ -90,7 +90,7 @@ def estrin(x: Value, coefficients: Sequence[float]) -> Value:
 def to_whole(x: Value, how: str) -> Value:
     """Round by `floor`, `ceil`, `trunc` or `roundeven`."""
     code = x.code
-    if code.target.is_arm or "sse4.1" in code.target.features:
+    if not code.target.is_x86 or "sse4.1" in code.target.features:
         return code.intrinsic(how, x)
     # Here LLVM would call the C library.
     size, whole_from = magnitude(x), 2.0 ** fraction_bits(x)

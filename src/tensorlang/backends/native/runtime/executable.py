@@ -18,6 +18,7 @@ from tensorlang.backends.native.runtime import entry, halves, pool
 from tensorlang.backends.native.runtime.image import Image, Site
 from tensorlang.backends.native.runtime.linker import Library, resident
 from tensorlang.backends.native.runtime.records import WORD
+from tensorlang.backends.native.runtime.system import HUGE_PAGE
 from tensorlang.diagnostics import Error, RunError
 from tensorlang.ir import Array, Executable, TensorType, known, show_shape
 from tensorlang.ir.program import ALIGNMENT, aligned_bytes
@@ -25,7 +26,6 @@ from tensorlang.ir.program import ALIGNMENT, aligned_bytes
 ALIGNED_OUTPUT_BYTES = 256
 """Outputs from this size up start on a cache line, and their memory is reused."""
 
-_HUGE_PAGE = 2 << 20
 _BEYOND_ANY_MEMORY = 1 << 62
 
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -35,14 +35,14 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 
 def load(image: Image, fixed: Sequence[Array], sites: Sequence[Site]) -> Executable:
     """The image as a builtin function. Its code and memory last until that is collected."""
-    if sys.platform not in ("linux", "darwin") or "t" in sys.abiflags:
-        raise Error("the native back end needs Linux or macOS, and a Python with the GIL")
+    if sys.platform not in ("linux", "darwin", "win32") or "free-threading" in sys.version:
+        raise Error("the native back end needs Linux, macOS or Windows, and a Python with the GIL")
     runtime = resident(entry.write, entry.EXPORTS, entry.imports)
     imports = dict(runtime)
     for part in pool, halves:
         if any(name.encode() in image.code for name in part.EXPORTS):  # an object file spells out what it calls
             imports |= resident(part.write, part.EXPORTS)
-    if "tl_forget_workers" in imports:
+    if "tl_forget_workers" in imports and hasattr(os, "register_at_fork"):
         _forget_workers_after_fork(imports["tl_forget_workers"])
     program = _Program(image, Library(image.code, ["main"], imports), fixed, sites)
     return cast(Executable, _new_builtin(runtime["tl_method"], program.describe(), None))
@@ -156,16 +156,16 @@ def _bytes_at(address: int, count: int) -> memoryview:
 
 def _arena(size: int) -> Array:
     try:
-        if size < _HUGE_PAGE // 4:
+        if size < HUGE_PAGE // 4:
             return aligned_bytes(size)
         # Private, or a forked child would share it. There is room to start and end on a huge page's boundary.
-        pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, access=mmap.ACCESS_COPY)
+        pages = mmap.mmap(-1, size + 2 * HUGE_PAGE, access=mmap.ACCESS_COPY)
     except (MemoryError, OSError, OverflowError):
         raise _out_of_memory(size, "the program's intermediate values") from None
     with suppress(AttributeError, OSError):  # only advice, which not every system takes
         pages.madvise(mmap.MADV_HUGEPAGE)
     memory = np.frombuffer(pages, np.uint8)
-    return memory[-memory.ctypes.data % _HUGE_PAGE :]
+    return memory[-memory.ctypes.data % HUGE_PAGE :]
 
 
 def _out_of_memory(size: int, what: str) -> RunError:

@@ -10,9 +10,10 @@ a claim succeeds, and cannot end before the claim is reported done. So a worker 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from tensorlang.backends.native.llvm import I1, I64, PTR, VOID, Code, Module, Value
+from tensorlang.backends.native.llvm import I64, PTR, VOID, Code, Module, Value
 from tensorlang.backends.native.runtime import system
 from tensorlang.backends.native.runtime.cores import MOST_THREADS
 from tensorlang.backends.native.runtime.records import Field, Member, Record
@@ -44,12 +45,20 @@ class _Bed(Record):
     """Where a worker sleeps. It has a line of its own, which stays in its wakers' caches."""
 
     asleep = Member(I64)
+    thread = Member(PTR)  # null if it could not be started
     semaphore = Member(PTR)  # the first word of `system.SEMAPHORE_BYTES`
 
 
 class _Pool(Record):
     busy = Member(I64)
     started = Member(I64)
+    counting = Member(I64)
+    users = Member(I64)
+
+
+def _stopping(code: Code) -> Field:
+    """On a line of its own, since workers read it after every job."""
+    return Field(code.address_of("stopping"), I64)
 
 
 def _share(worker: Value) -> _Share:
@@ -71,7 +80,7 @@ def _divide_up(a: Value, b: Value) -> Value:
 
 def write(module: Module) -> None:
     """Define the `EXPORTS`. The first word of `tl_parallel`'s context is the number of threads to use."""
-    for name, lines in ("pool", 1), ("shares", MOST_THREADS), ("beds", MOST_THREADS):
+    for name, lines in ("pool", 1), ("stopping", 1), ("shares", MOST_THREADS), ("beds", MOST_THREADS):
         module.declare(name, f"@{name} = internal global [{lines * _LINE} x i8] zeroinitializer, align {_LINE}")
     module.define(_parallel(module), "tl_parallel")
     forget = Code(module)  # for the child of a `fork`, which has none of its parent's threads
@@ -91,9 +100,7 @@ def _parallel(module: Module) -> Code:
     pool, caller = _Pool(code.address_of("pool")), code.index(0)
     workers = code.intrinsic("smin", code.intrinsic("smin", code.load(I64, context), MOST_THREADS), count)
     with code.when(workers > 1), code.when(pool.busy.update("xchg", 1).eq(0)):
-        with code.loop(workers, start=pool.started.get()) as worker:
-            _start(worker)
-            pool.started.set(worker + 1)
+        _grow(workers)
         _deal(task, data, count, workers)
         _call(code, _take_part, caller, workers, _share(caller).round.get())
         with code.loop(workers) as worker:
@@ -105,13 +112,54 @@ def _parallel(module: Module) -> Code:
     return code
 
 
-def _start(worker: Value) -> None:
-    code, share, bed = worker.code, _share(worker), _bed(worker)
-    for field in share.claims, share.round, bed.asleep:
-        field.set(0)
-    system.create_semaphore(code, bed.semaphore.address)
-    with code.when(worker > 0):
-        system.start_thread(code, code.module.define(_work(code.module)), code.cast("inttoptr", worker, PTR))
+def _grow(workers: Value) -> None:
+    code = workers.code
+    pool = _Pool(code.address_of("pool"))
+    with code.loop(workers, start=pool.started.get()) as worker:
+        share, bed = _share(worker), _bed(worker)
+        for field in share.claims, share.round, bed.asleep, bed.thread:
+            field.set(0)
+        system.create_semaphore(code, bed.semaphore.address)
+        with code.when(worker > 0):
+            work = code.module.define(_work(code.module))
+            bed.thread.set(system.start_thread(code, work, code.cast("inttoptr", worker, PTR)))
+        pool.started.set(worker + 1)
+
+
+def join(workers: Value) -> None:
+    """Become a user of the pool, and start its threads now, so that no later job has to."""
+    code = workers.code
+    with _users(code) as users:
+        users.set(users.get() + 1)
+        with code.when(users.get().eq(1) & (workers > 1)):
+            _grow(workers)
+
+
+def leave(code: Code) -> None:
+    """Undo a `join`. The last user ends the threads, after which the code may be unloaded."""
+    pool = _Pool(code.address_of("pool"))
+    with _users(code) as users:
+        users.set(users.get() - 1)
+        with code.when(users.get().eq(0)):
+            _stopping(code).set(1, "seq_cst")
+            with code.loop(pool.started.get(), start=1) as worker, code.when(_bed(worker).thread.get().ne(0)):
+                _share(worker).round.update("add", 1)
+                _call(code, _wake, worker)
+                system.join_thread(code, _bed(worker).thread.get())
+            with code.loop(pool.started.get()) as worker:
+                system.destroy_semaphore(code, _bed(worker).semaphore.address)
+            pool.started.set(0)
+            _stopping(code).set(0)
+
+
+@contextmanager
+def _users(code: Code) -> Iterator[Field]:
+    """Their count, under a lock of its own, so that coming and going never waits for a job."""
+    pool = _Pool(code.address_of("pool"))
+    with code.repeat(lambda: pool.counting.update("xchg", 1).ne(0)):
+        system.give_way(code)
+    yield pool.users
+    pool.counting.set(0, "release")
 
 
 def _deal(task: Value, data: Value, count: Value, workers: Value) -> None:
@@ -136,11 +184,12 @@ def _work(module: Module) -> Code:
     code = Code(module, [PTR], PTR)
     worker = code.cast("ptrtoint", code.params[0], I64)
     share, seen = _share(worker), code.slot(code.index(0))
-    with code.repeat(lambda: code.constant(I1, 1)):
+    with code.repeat(lambda: _stopping(code).get("seq_cst").eq(0)):
         _await(worker, share.round, lambda round: round.ne(seen.get()), _IDLE_SPIN_NS, polite=True)
         seen.set(share.round.get("acquire"))
         _, _, workers = _unpack(share.claims.get("monotonic"))
         _call(code, _take_part, worker, workers, seen.get())
+    code.ret(code.constant(PTR, 0))
     return code
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,7 +21,7 @@ _X86_V1 = frozenset({"64bit", "cmov", "cx8", "sse", "sse2"})
 _X86_V2 = _X86_V1 | {"cx16", "popcnt", "sse3", "ssse3", "sse4.1", "sse4.2"}
 _X86_V3 = _X86_V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"}
 _X86_V4 = _X86_V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
-_X86_CPUS = {
+X86_CPUS = {
     "x86-64": _X86_V1,
     **dict.fromkeys(("x86-64-v2", "nehalem"), _X86_V2),
     "sandybridge": _X86_V2 | {"avx"},
@@ -58,7 +58,9 @@ def _host() -> tuple[Target, frozenset[str]]:
     with llvm() as binding:
         flags = binding.get_host_cpu_features()
         features = frozenset(name for name, present in flags.items() if present)
-        return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features), frozenset(flags) - features
+        # ORC loads COFF only with a runtime of its own. ELF for Windows has the same calling convention.
+        triple = binding.get_process_triple() + "-elf" * (os.name == "nt")
+        return Target(triple, binding.get_host_cpu_name(), features), frozenset(flags) - features
 
 
 def host_target() -> Target:
@@ -67,7 +69,7 @@ def host_target() -> Target:
     name = os.environ.get("TENSORLANG_CPU", "").strip()
     if name in ("", "native", host.cpu):
         return host
-    cpus = _X86_CPUS if host.triple.startswith("x86_64") else {"generic": frozenset[str]()}
+    cpus = X86_CPUS if host.is_x86 else {"generic": frozenset[str]()}
     usable = [cpu for cpu, features in cpus.items() if features <= host.features]
     if name not in usable:
         raise Error(
@@ -77,9 +79,9 @@ def host_target() -> Target:
     return Target(host.triple, name, cpus[name])
 
 
-def assemble(module: Module) -> bytes:
-    """A position-independent object file."""
-    with _optimised(module) as (machine, parsed):
+def assemble(module: Module, exports: Collection[str] | None = None) -> bytes:
+    """A position-independent object file. Given `exports`, it has only what they need, and no other name."""
+    with _optimised(module, exports) as (machine, parsed):
         return bytes(machine.emit_object(parsed))
 
 
@@ -90,17 +92,21 @@ def assembly(module: Module) -> str:
 
 
 @contextmanager
-def _optimised(module: Module) -> Iterator[tuple[Any, Any]]:
+def _optimised(module: Module, exports: Collection[str] | None = None) -> Iterator[tuple[Any, Any]]:
     # A context keeps every constant that it has seen, so each module gets its own.
     with llvm() as binding, binding.create_context() as context, binding.parse_assembly(str(module), context) as parsed:
         machine = _machine(module.target)
         parsed.data_layout = str(machine.target_data)
         parsed.verify()
+        for function in () if exports is None else parsed.functions:
+            if not function.is_declaration and function.name not in (exports or ()):
+                function.linkage = "internal"
+        passes = PASSES if exports is None else (*PASSES, "global_dead_code_eliminate")
         with (
             binding.create_pipeline_tuning_options() as tuning,
             binding.create_pass_builder(machine, tuning) as builder,
         ):
-            _pass_manager(PASSES).run(parsed, builder)
+            _pass_manager(passes).run(parsed, builder)
         yield machine, parsed
 
 
