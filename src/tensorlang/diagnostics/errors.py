@@ -23,11 +23,28 @@ class Frame(NamedTuple):
 class Error(Exception):
     """A fault in a Tensorlang program. `str(error)` is what the command prints."""
 
-    def __init__(self, message: str, origin: Origin | None = None, hint: str | None = None) -> None:
+    severity = "error"
+    kind = "other"
+    """The name of its entry in docs/errors.md."""
+
+    def __init__(
+        self, message: str, origin: Origin | None = None, hint: str | None = None, kind: str | None = None
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.origin = origin
         self.hint = hint
+        self.kind = kind or self.kind
+
+    @property
+    def span(self) -> Span | None:
+        """The code that the message underlines."""
+        return self.spans[0] if self.origin else None
+
+    @property
+    def spans(self) -> list[Span]:
+        """That code, then each call that led to it."""
+        return [frame.span for frame in self._stack()]
 
     @property
     def frames(self) -> list[Frame]:
@@ -39,7 +56,7 @@ class Error(Exception):
         return [frame for frame in stack if not frame.span.source.library] or stack
 
     def __str__(self) -> str:
-        lines = [f"error: {self.message}"]
+        lines = [f"{self.severity}: {self.message}"]
         if stack := self._stack():
             margin = " " * len(str(stack[0].span.line))
             lines += [f"{margin} --> {_place(stack[0])}", *_excerpt(stack[0].span), *_callers(stack[1:])]
@@ -51,9 +68,19 @@ class Error(Exception):
 class CompileError(Error):
     """A fault found before the code ran: syntax, names, types or shapes."""
 
+    kind = "compile"
+
+
+class CompileWarning(Error):
+    """Code that is valid, and probably not what was meant. It is reported and never raised."""
+
+    severity = "warning"
+
 
 class RunError(Error):
     """A fault met while running: a failed assertion, a position out of bounds, a division by zero."""
+
+    kind = "run"
 
 
 def _place(frame: Origin) -> str:

@@ -54,7 +54,7 @@ def annotated(cx: Context, entries: Sequence[tuple[str, t.Annotation, Value]], f
         with cx.at(annotation):
             given = cx.present(single(given))
             if isinstance(given, Opaque) and (shown := annotation.sizes) is not None:
-                if any(_unbound(cx, size) for size in shown):
+                if any(unbound_sizes(cx, size) for size in shown):
                     _refuse(name, annotation, given, ", with every size known")
                 given = given.declared(cx, numbers.shape(tuple(map(cx.operand, shown))))
             if not numbers.is_tensor(given):
@@ -63,7 +63,7 @@ def annotated(cx: Context, entries: Sequence[tuple[str, t.Annotation, Value]], f
             if value is None:
                 _refuse(name, annotation, given)
             sizes = annotation.sizes
-            if sizes and fills and not isinstance(given, Node) and not any(_unbound(cx, size) for size in sizes):
+            if sizes and fills and not isinstance(given, Node) and not any(unbound_sizes(cx, size) for size in sizes):
                 type = TensorType(numbers.type_of(value).dtype, numbers.shape(tuple(map(cx.operand, sizes))))
                 if numbers.type_of(given).shape == ():
                     value = broadcast(numbers.tensor(value), type.shape)
@@ -91,7 +91,7 @@ def declared_type(cx: Context, annotation: t.Annotation) -> TensorType:
     return TensorType(dtype, numbers.shape(tuple(map(cx.operand, annotation.sizes or ()))))
 
 
-def _unbound(cx: Context, size: t.Tree) -> list[str]:
+def unbound_sizes(cx: Context, size: t.Tree) -> list[str]:
     """The names in a size that stand for no integer yet."""
 
     def is_size(value: Value) -> bool:
@@ -107,9 +107,12 @@ def _unbound(cx: Context, size: t.Tree) -> list[str]:
     return [name for name in free_names(size).read if cx.nearby(name) is None and name not in known]
 
 
+_unbound = unbound_sizes
+
+
 def _match(cx: Context, size: t.Tree, actual: Size) -> Size:
     """The size that an entry of an annotation asks for, having bound a free name so that it is `actual`."""
-    free = _unbound(cx, size)
+    free = unbound_sizes(cx, size)
     if free == ["?"]:
         return actual
     if len(free) > 1:

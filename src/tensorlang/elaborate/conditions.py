@@ -67,12 +67,16 @@ def _known_when_run(cx: Context, choice: Node) -> bool:
 @contextmanager
 def _unless_known_when_run(cx: Context, choice: Node) -> Iterator[None]:
     """Keep back an error in code that a real run may skip."""
+    noted = len(cx.faults)
     try:
         yield
     except CompileError:
         if _known_when_run(cx, choice):
             raise Unknowable from None
         raise
+    finally:
+        if len(cx.faults) > noted and _known_when_run(cx, choice):
+            del cx.faults[noted:]
 
 
 def _joined(a: Value, b: Value, problem: str) -> tuple[Node, Node]:

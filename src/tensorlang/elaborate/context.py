@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
-from tensorlang.diagnostics import Origin, Source
+from tensorlang.diagnostics import Error, Origin, Source
 from tensorlang.elaborate.places import Place, Registry
 from tensorlang.elaborate.state import EFFECTS, Carried, State
 from tensorlang.elaborate.values import Bundle, Forward, Invalid, Namespace, Value, map_leaves, nearest, single
@@ -98,6 +98,13 @@ class Frame:
     """Whether this is a macro whose application stands in a run-time loop."""
 
 
+class Fault(NamedTuple):
+    """An error that checking went on after, and the statements that were being evaluated, outermost first."""
+
+    error: Error
+    statements: tuple[t.Tree, ...]
+
+
 class Context:
     def __init__(self, host: Host, library: Namespace) -> None:
         self.host = host
@@ -116,6 +123,11 @@ class Context:
         """Whether the code at hand will never run, and is evaluated only for its shape."""
         self.checkpointed: list[int] | None = None
         """How many variables there were at each `data.save` or `data.restore` of the statement or call at hand."""
+        self.faults: list[Fault] = []
+        self.doubts = False
+        """Whether checking has passed over some of the statement at hand."""
+        self.tentative = False
+        """Whether an error in the code at hand would be answered by trying it in another way."""
 
     @contextmanager
     def using(self, **fields: Any) -> Iterator[None]:
@@ -256,8 +268,12 @@ class Context:
         while scope:
             candidates += scope.names
             scope = scope.parent
+        refuse(f"unknown name `{name}`", self.name_hint(name, candidates), "unknown-name")
+
+    def name_hint(self, name: str, candidates: Iterable[str]) -> str | None:
+        """What may have been meant by an unknown name, given the user's own names."""
         hint = _HABITS.get(name) or nearest(name, candidates)
         for module, form in (("_methods", "x.{}()"), ("nn", "nn.{}"), ("random", "random.{}"), ("train", "train.{}")):
             if name in self.library.get(module).names:
                 hint = f"write `{form.format(name)}`"
-        refuse(f"unknown name `{name}`", hint or nearest(name, [*self.library.names, "training"]))
+        return hint or nearest(name, [*self.library.names, "training"])

@@ -275,7 +275,8 @@ def _reshape(x: Value, shape: Signed) -> Value:
         others = product(numbers.shape(shape[:place] + shape[place + 1 :]))
         if (left := exact_quotient(product(before), others)) is None:
             why = f"{product(before)} elements do not divide by {others}"
-            refuse(f"cannot reshape {show_shape(before)} to {show_shape(shape)}: {why}")
+            kind = "shape" if isinstance(product(before) * others, int) else "open-size"
+            refuse(f"cannot reshape {show_shape(before)} to {show_shape(shape)}: {why}", kind=kind)
         shape = (*shape[:place], left, *shape[place + 1 :])
     return numbers.rearranged(x, lambda node: views.reshape(node, numbers.shape(shape)))
 

@@ -9,10 +9,23 @@ from typing import Any
 import numpy as np
 
 from tensorlang.elaborate.values import Probe, Sizes, Unknowable, Value, Weak, describe, mismatch, single
-from tensorlang.ir import CONSTANT, Array, DType, Node, Polynomial, Shape, Size, TensorType, constant, refuse, walk
+from tensorlang.ir import (
+    CONSTANT,
+    PARAM,
+    Array,
+    DType,
+    Node,
+    Polynomial,
+    Shape,
+    Size,
+    TensorType,
+    constant,
+    refuse,
+    walk,
+)
 from tensorlang.ir.ops import checks
 from tensorlang.ir.ops import elementwise as e
-from tensorlang.ir.ops.views import broadcast, broadcast_shapes, concat, filled_with, reshape, size_value
+from tensorlang.ir.ops.views import SIZE, broadcast, broadcast_shapes, concat, filled_with, reshape, size_value
 from tensorlang.ir.sizes import show_shape
 from tensorlang.ir.types import boolean, float32, float64, int32, int64
 
@@ -228,7 +241,11 @@ def compile_time(value: Value, wanted: str) -> Value:
         if (array := known_array(value)) is None:
             if awaits_run(value):
                 raise Unknowable
-            refuse(f"{wanted} must be known at compile time, but this {value.type} is computed at run time")
+            if all(node.op is not PARAM for node in walk([value])) and any(node.op is SIZE for node in walk([value])):
+                message = f"{wanted} must be known at compile time, but this {value.type} depends on a named size"
+                refuse(message, "write that size as a number in the annotation", "open-size")
+            message = f"{wanted} must be known at compile time, but this {value.type} is computed at run time"
+            refuse(message, "compute it from numbers, attributes and shapes such as `x.shape[0]`", "run-time-value")
     elif isinstance(value, Weak):
         array = value.array
     else:

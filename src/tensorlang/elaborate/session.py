@@ -72,7 +72,7 @@ class Session:
 
     def run(self, source: Source, place: Place | None = None) -> Namespace:
         """Run a file's statements in order. Gives its top-level names."""
-        cx, body = self.cx, parse(source).body
+        cx, body = self.cx, self._parse(source).body
         module = Namespace(PurePath(source.path).stem)
         frame = Frame(module, Scope(None, module.names), place or cx.variables.root, caller=current_origin())
         declared: dict[t.Tree, Value] = {}
@@ -90,6 +90,9 @@ class Session:
             self._running.pop()
         self._modules[source] = module
         return module
+
+    def _parse(self, source: Source) -> t.File:
+        return parse(source)
 
     def load_model(self, path: str | PathLike[str], place: Place | None = None) -> Namespace:
         """Another system's model as a module of functions."""
@@ -125,7 +128,7 @@ class Session:
             except Unknowable as error:
                 if cx.host.runs:
                     raise CompileError("this needs a size that is known at compile time") from None
-                scope.names.update(dict.fromkeys([*scope.fresh, *_bound_names(tree), "^"], Invalid(error)))
+                scope.names.update(dict.fromkeys([*scope.fresh, *bound_names(tree), "^"], Invalid(error)))
 
     def _import(self, tree: t.Import) -> Value:
         host = self.cx.host
@@ -181,9 +184,14 @@ def _with_nodes(value: Value) -> Value:
     return map_leaves(value, lambda x: numbers.tensor(x) if numbers.is_tensor(x) or isinstance(x, Sizes) else x)
 
 
-def _bound_names(tree: t.Tree) -> list[str]:
+def bound_names(tree: t.Tree) -> list[str]:
+    """The names that a statement binds in its block."""
+    if isinstance(tree, t.Broken):
+        return tree.names
+    if isinstance(tree, t.Import | t.Func):
+        return [tree.name] if tree.name else []
     if isinstance(tree, t.After):
-        return [name for statement in tree.body for name in _bound_names(statement)]
-    if isinstance(tree, t.Binding):
-        return [tree.name, *_bound_names(tree.value)]
+        return [name for statement in tree.body for name in bound_names(statement)]
+    if isinstance(tree, t.Binding | t.Emit):
+        return [*filter(None, [tree.name]), *bound_names(tree.value)]
     return [link.name for link in t.unchain(tree)[1] if isinstance(link, t.Naming)]

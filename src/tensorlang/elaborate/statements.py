@@ -30,7 +30,8 @@ def _binding(cx: Context, tree: t.Binding) -> Value:
         old = scope.names[name] if scope else cx.frame.captured.get(name, cx.frame.module.names.get(name))
         if isinstance(old, Variable):
             return variables.update(cx, old, cx.evaluate(tree.value), name)
-        if isinstance(old, Invalid):
+        if isinstance(old, Invalid) and old.may_be_variable:
+            cx.evaluate(tree.value)
             raise old.error
         if isinstance(old, Carried):
             refuse(f"`{name}` is carried, so plain `=` would not change it", f"write `emit {name} = ...`, or use `let`")

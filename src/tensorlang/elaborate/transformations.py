@@ -68,11 +68,14 @@ def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Tr
 
 def _at_some_width(cx: Context, inputs: Bundle, apply: Callable[[Inputs], Value]) -> Value:
     """A weak input needs a type before it meets any tensor. It takes the first float that the function accepts."""
-    try:
+    if cx.width or not any(map(numbers.is_weak, leaves(inputs))):
         return apply(cx.snapshot(inputs).entries)
+    try:
+        with cx.using(tentative=True):
+            return apply(cx.snapshot(inputs).entries)
     except CompileError:
-        for dtype in (float64, float16, bfloat16) if not cx.width and any(map(numbers.is_weak, leaves(inputs))) else ():
-            with suppress(CompileError), cx.using(width=dtype):
+        for dtype in (float64, float16, bfloat16):
+            with suppress(CompileError), cx.using(width=dtype, tentative=True):
                 return apply(cx.snapshot(inputs).entries)
         raise
 

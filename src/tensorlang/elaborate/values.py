@@ -102,6 +102,8 @@ class Invalid:
     """The lack of a value, which is an error only if it is used."""
 
     error: Exception
+    may_be_variable: bool = True
+    """Whether `name = value` might be an update of it."""
 
 
 class Unknowable(Exception):

@@ -15,7 +15,9 @@ from tensorlang.elaborate.values import (
     Composed,
     Forward,
     Function,
+    Invalid,
     Namespace,
+    Unknowable,
     Value,
     describe,
     leaves,
@@ -124,6 +126,8 @@ def reachable(cx: Context, root: Value) -> Bundle:
 
 
 def _uses(value: Value) -> Iterator[Value]:
+    if isinstance(value, Invalid) and isinstance(value.error, Unknowable):
+        raise Unknowable
     if isinstance(value, Forward):
         yield value.resolve()
     elif isinstance(value, Namespace) and not value.load:

@@ -141,8 +141,8 @@ def current_origin() -> Origin | None:
     return _origin.get()
 
 
-def refuse(message: str, hint: str | None = None) -> NoReturn:
-    raise CompileError(message, _origin.get(), hint)
+def refuse(message: str, hint: str | None = None, kind: str | None = None) -> NoReturn:
+    raise CompileError(message, _origin.get(), hint, kind)
 
 
 def evaluate(op: Op, arrays: Sequence[Array], attrs: dict[str, Any], result: TensorType) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from tensorlang.diagnostics import Span
+from tensorlang.diagnostics import CompileError, Span
 from tensorlang.syntax.lexer import RESERVED, Token, reject, tokenize
 
 _T = TypeVar("_T")
@@ -24,9 +24,11 @@ _HABITS = {
 
 
 class Cursor:
-    def __init__(self, region: Span) -> None:
+    def __init__(self, region: Span, errors: list[CompileError] | None = None) -> None:
         self.source = region.source
-        self.tokens, self.comments = tokenize(region)
+        self.errors = errors
+        """Where errors are noted, if the parser is to go on after them."""
+        self.tokens, self.comments = tokenize(region, errors)
         self.position = 0
         self.token = self.tokens[0]
         self.lines_count = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from tensorlang.diagnostics import Span
+from tensorlang.diagnostics import CompileError, Span
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.cursor import Cursor
 from tensorlang.syntax.lexer import RESERVED, number_value, reject, string_value
@@ -26,8 +26,8 @@ RANGE_HINT = "a range is written with `..`, as in `x[1..3]` and `x[.., 0]`"
 
 
 class ExpressionParser(Cursor, ABC):
-    def __init__(self, region: Span) -> None:
-        super().__init__(region)
+    def __init__(self, region: Span, errors: list[CompileError] | None = None) -> None:
+        super().__init__(region, errors)
         self._depth = 0
         self._placed: list[bool] = []  # for each pipe whose right side is being read, whether it has met a `.`
 

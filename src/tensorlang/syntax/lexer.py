@@ -31,6 +31,7 @@ _TOKEN = re.compile(
       | (?P<name>[^\s\ufeff←\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f]+)""",
     re.VERBOSE,
 )
+_MISTAKE = re.compile(r"""(?P<comment>#[^\r\n]*)|(?P<bad>/\*[\s\S]*|"[^\r\n]*|'[^'\r\n]*'|[^\s(){}\[\]]+|.)""")
 _DIGITS = re.compile(r"(?P<number>[0-9]+)")
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _ESCAPES = dict(zip("\\\"'/0abfnrtv", "\\\"'/\0\a\b\f\n\r\t\v"))
@@ -44,12 +45,15 @@ _HINTS = {
 }
 
 
-def reject(span: Span, message: str, hint: str | None = None) -> NoReturn:
-    raise CompileError(message, Origin(span, ""), hint)
+def reject(span: Span, message: str, hint: str | None = None, kind: str = "syntax") -> NoReturn:
+    raise CompileError(message, Origin(span, ""), hint, kind)
 
 
-def tokenize(region: Span) -> tuple[list[Token], list[Span]]:
-    """The tokens of a region, with a last one of kind "end", and its comments."""
+def tokenize(region: Span, errors: list[CompileError] | None = None) -> tuple[list[Token], list[Span]]:
+    """The tokens of a region, with a last one of kind "end", and its comments.
+
+    With `errors`, text that is no token is noted there, and becomes one of kind "bad".
+    """
     source, at, end = region
     tokens: list[Token] = []
     comments = []
@@ -57,16 +61,24 @@ def tokenize(region: Span) -> tuple[list[Token], list[Span]]:
     while at < end:
         reads_bundle = not spaced and tokens[-1].kind == ":"
         match = (reads_bundle and _DIGITS.match(source.text, at, end)) or _TOKEN.match(source.text, at, end)
-        if not match:
-            _reject_character(source, at)
-        kind, text = match.lastgroup or "", match.group()
+        try:
+            if not match:
+                _reject_character(source, at)
+            kind, text = match.lastgroup or "", match.group()
+            if kind == "name" and not text.isascii():
+                text = _normal_name(source, at, text)
+        except CompileError as error:
+            if errors is None:
+                raise
+            errors.append(error)
+            match = _MISTAKE.match(source.text, at, end)
+            assert match
+            kind, text = match.lastgroup or "", match.group()
         if kind in ("space", "comment"):
             spaced, starts_line = True, starts_line or "\n" in text or "\r" in text
             if kind == "comment":
                 comments.append(Span(source, at, match.end()))
         else:
-            if kind == "name" and not text.isascii():
-                text = _normal_name(source, at, text)
             kind = text if kind == "operator" or text in RESERVED else kind
             tokens.append(Token(kind, text, at, match.end(), spaced, starts_line))
             spaced = starts_line = False

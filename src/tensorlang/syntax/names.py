@@ -59,6 +59,8 @@ class _Finder:
                 self.within(".", [tree.right])
             case t.Call() | t.Index():
                 self.visit(*(argument.value for argument in tree.arguments))
+            case t.Broken():
+                pass
             case t.Naming():
                 name = tree.name
             case t.Binding():

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock
 
-from tensorlang.diagnostics import Source, Span
+from tensorlang.diagnostics import CompileError, Source, Span
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.expressions import ExpressionParser
 from tensorlang.syntax.lexer import reject, string_value
+from tensorlang.syntax.recovery import declared_names, statement_end
 
 _STACK_FRAMES = 40_000
 _stack_lock = RLock()
@@ -31,8 +32,17 @@ def deep_stack() -> Iterator[None]:
 
 def parse(source: Source, start: int = 0, end: int | None = None) -> t.File:
     """The statements of a source, or of a part of it."""
-    region = Span(source, start, len(source.text) if end is None else end)
-    parser = _Parser(region)
+    return _file(Span(source, start, len(source.text) if end is None else end), None)
+
+
+def parse_leniently(source: Source) -> tuple[t.File, list[CompileError]]:
+    """The statements of a source, with a `Broken` for each that cannot be read, and the errors."""
+    errors: list[CompileError] = []
+    return _file(Span(source, 0, len(source.text)), errors), errors
+
+
+def _file(region: Span, errors: list[CompileError] | None) -> t.File:
+    parser = _Parser(region, errors)
     body: t.Block = []
     with deep_stack():
         while parser.token.kind != "end":
@@ -50,12 +60,31 @@ def parse_annotation(source: Source) -> t.Annotation:
 
 
 class _Parser(ExpressionParser):
-    def __init__(self, region: Span) -> None:
-        super().__init__(region)
+    def __init__(self, region: Span, errors: list[CompileError] | None = None) -> None:
+        super().__init__(region, errors)
         self._within: list[str] = []  # the keywords of the enclosing blocks
 
     def statements(self) -> t.Block:
         """One statement and its end. There is none before a lone `;`, and a group of imports is several."""
+        if self.errors is None:
+            return self._statements()
+        first, noted, placed, within = self.position, len(self.errors), len(self._placed), len(self._within)
+        depth = self._depth
+        try:
+            return self._statements()
+        except CompileError as error:
+            assert error.span
+            del self._placed[placed:], self._within[within:]
+            self._depth, self.lines_count = depth, True
+            self.position = statement_end(self.source, self.tokens, first, error.span.start, within > 0)
+            self.token, skipped = self.peek(0), self.tokens[first : self.position]
+            # What lies beyond is read again, and the lexer has already reported a bad token.
+            self.errors[noted:] = [e for e in self.errors[noted:] if e.span and e.span.start < skipped[-1].end]
+            if not any(token.kind == "bad" and token.start <= error.span.end for token in [*skipped, self.token]):
+                self.errors.append(error)
+            return [t.Broken(self.since(skipped[0].start), declared_names(skipped))]
+
+    def _statements(self) -> t.Block:
         if self.accept(";"):
             return []
         found = self._imports() if self.token.kind == "import" else [self._statement()]

@@ -202,6 +202,13 @@ class Import(Tree):
 
 
 @_node
+class Broken(Tree):
+    """What `parse_leniently` leaves in place of a statement with an error, and the names that it may have bound."""
+
+    names: list[str]
+
+
+@_node
 class File(Tree):
     body: Block
     comments: list[Span]
