@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from tensorlang.diagnostics import CompileError
+from tensorlang.ir import DTYPES, Node, current_origin
+from tensorlang.syntax.lexer import RESERVED
 
 if TYPE_CHECKING:
     from tensorlang.elaborate.context import Context
@@ -16,6 +22,14 @@ if TYPE_CHECKING:
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _READERS = dict.fromkeys((".metagraph", ".meta", ".pb", ".pbtxt"), "tensorflow") | {".onnx": "onnx"}
 """For each suffix, the package whose `models.load` reads such files."""
+
+
+class NeedsValues(CompileError):
+    """A shape depends on the values of `params`. A caller that has those may try again with them as constants."""
+
+    def __init__(self, message: str, params: Iterable[Node], hint: str | None = None) -> None:
+        super().__init__(message, current_origin(), hint)
+        self.params = frozenset(params)
 
 
 def is_model(name: str | PathLike[str]) -> bool:
@@ -28,3 +42,15 @@ def load_model(cx: Context, path: Path, place: Place) -> Namespace:
     system = _READERS.get(path.suffix, "tensorflow")
     module: Namespace = import_module(f"{__name__}.{system}.models").load(cx, path, place)
     return module
+
+
+def identifiers(names: Iterable[str]) -> list[str]:
+    """Distinct names that a program can write, as near to these as possible."""
+    found: dict[str, None] = {}
+    for name in names:
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        name = name if name[:1].isalpha() and name not in DTYPES else f"x{name}"
+        while name in found or name in RESERVED:
+            name += "_"
+        found[name] = None
+    return list(found)

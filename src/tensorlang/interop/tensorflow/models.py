@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -16,11 +15,10 @@ from tensorlang.elaborate import calls
 from tensorlang.elaborate.context import Context, Frame, Scope
 from tensorlang.elaborate.places import Place
 from tensorlang.elaborate.values import Builtin, Bundle, Namespace, Value, single
-from tensorlang.interop import SAVED_MODEL_FILES
+from tensorlang.interop import SAVED_MODEL_FILES, identifiers
 from tensorlang.interop.tensorflow import arguments, graphs, kernels
 from tensorlang.interop.tensorflow.graphs import Body, Port, Step, port
 from tensorlang.interop.tensorflow.inlining import VARIABLES, Inliner
-from tensorlang.interop.tensorflow.listing import spelt
 from tensorlang.ir import DTYPES, Array, Variable, refuse
 from tensorlang.ir.types import type_of
 from tensorlang.syntax import parse
@@ -53,7 +51,7 @@ def load(cx: Context, path: Path, place: Place) -> Namespace:
         variable.storage[...] = array
         cx.variables.add(place.child((path, step.name), label), variable)
     inliner, module = Inliner(cx, functions, held), Namespace(path.stem)
-    named = dict(zip(_identifiers(list(signatures)), signatures.values()))
+    named = dict(zip(identifiers(list(signatures)), signatures.values()))
     if "Main" not in named and (_DEFAULT in signatures or len(signatures) == 1):
         named = {"Main": signatures.get(_DEFAULT, next(iter(named.values())))} | named
     for name, signature in named.items():
@@ -141,18 +139,6 @@ def _restored(body: Body, functions: Mapping[str, Body], outer: Mapping[str, str
                 yield variable(step.inputs[0]), names[source.position].decode()
 
 
-def _identifiers(names: Sequence[str]) -> list[str]:
-    """Distinct names that a program can write, as near to these as possible."""
-    found: list[str] = []
-    for name in names:
-        name = spelt(re.sub(r"\W", "_", name, flags=re.ASCII))
-        name = name if name[:1].isalpha() and name not in DTYPES else f"x{name}"
-        while name in found:
-            name += "_"
-        found.append(name)
-    return found
-
-
 def _inputs(signature: Any, graph: Body) -> list[tuple[str, Any]]:
     """A signature's inputs, in the order in which the graph has them."""
     order = {name: i for i, name in enumerate(graph.steps)}
@@ -168,7 +154,7 @@ def _declaration(path: Path, name: str, signature: Any, graph: Body) -> t.Func:
         return f" {dtype}{shape}" if dtype in DTYPES else ""
 
     inputs = _inputs(signature, graph)
-    names = _identifiers([key for key, _ in inputs])
+    names = identifiers([key for key, _ in inputs])
     parameters = ", ".join(name + annotation(info) for name, (_, info) in zip(names, inputs))
     (tree,) = parse(Source(str(path), f"func {name}({parameters}) {{ emit _graph({', '.join(names)}) }}")).body
     assert isinstance(tree, t.Func)
@@ -186,7 +172,7 @@ def _graph_function(inliner: Inliner, graph: Body, signature: Any, held: Mapping
             for (key, info), value in zip(inputs, args)
         }
         results = inliner.evaluate(graph, given, [port(info.name) for info in outputs.values()])
-        return Bundle(dict(zip(_identifiers(list(outputs)), map(cx.present, results))))
+        return Bundle(dict(zip(identifiers(list(outputs)), map(cx.present, results))))
 
     # `variables[f]` looks through a function's attributes.
     return Builtin(name="the model", run=run, attributes={"variables": tuple(held.values())})
