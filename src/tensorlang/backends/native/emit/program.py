@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from time import CLOCK_MONOTONIC
 
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.kernels import call_kernel
@@ -16,6 +15,7 @@ from tensorlang.backends.native.loops.stages import Block, HostCall, Loop, Nest,
 from tensorlang.backends.native.loops.terms import Axis, Buffer, Index
 from tensorlang.backends.native.passes.memory import plan_memory
 from tensorlang.backends.native.passes.registers import plan_registers
+from tensorlang.backends.native.runtime.system import nanoseconds
 
 _STEPS_BETWEEN_POLLS = 1 << 16
 _WIDEST_VECTOR = 64
@@ -186,16 +186,10 @@ class _Function:
         ):
             yield
             return
-        self.timing, start = True, self._now()
+        self.timing, start = True, nanoseconds(code)
         yield
         self.timing = False
-        for position, amount in enumerate((self._now() - start, code.index(1))):
+        for position, amount in enumerate((nanoseconds(code) - start, code.index(1))):
             counter = code.offset(self._given(slot), 2 * len(program.timed) + position, I64)
             code.emit(I64, f"atomicrmw add {counter}, {amount} monotonic")
         program.timed.append(stage)
-
-    def _now(self) -> Value:
-        code = self.code
-        time = code.allocate("[2 x i64]")
-        code.external("clock_gettime", I32, code.constant(I32, CLOCK_MONOTONIC), time)
-        return code.load(I64, time) * 10**9 + code.load(I64, code.offset(time, 1, I64))
