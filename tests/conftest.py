@@ -1,8 +1,12 @@
 """What every test folder shares."""
 
+import os
+
 import pytest
 
 from tensorlang.backends import BACKENDS
+
+os.environ.setdefault("JAX_PLATFORMS", "cpu")  # so that JAX looks for no other device
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,12 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
+from tensorlang.cluster import membership
 from tensorlang.diagnostics import Error, Origin
-from tensorlang.ir import Array, Executable, Program
-from tensorlang.ir.ops.effects import HostFunction
+from tensorlang.ir import Array, Executable, Program, walk
+from tensorlang.ir.graph import nested
+from tensorlang.ir.ops.effects import HOST_CALL, HostFunction
+from tensorlang.ir.ops.markers import SHARD
 from tensorlang.transforms import prepare
 
-BACKENDS = ("native", "reference", "tensorflow")
+BACKENDS = ("native", "reference", "tensorflow", "xla")
+DEVICES = ("cpu", "gpu", "tpu")
+PRECISIONS = ("full", "fast")
 
 
 @dataclass(frozen=True)
@@ -23,15 +28,33 @@ class Options:
     profile: bool = False
     check_nan: bool = False
     device: str | None = None
+    precision: str = "full"
+    """Of `float32` products and convolutions. With "fast", a GPU or a TPU may round their factors."""
+
+    def __post_init__(self) -> None:
+        for name, value, choices in (
+            ("device", self.device or "cpu", DEVICES),
+            ("precision", self.precision, PRECISIONS),
+        ):
+            if value not in choices:
+                raise ValueError(f"there is no {name} {value!r}; choose {' or '.join(choices)}")
+        if self.device not in (None, "cpu") and self.backend not in ("xla", "reference"):
+            raise ValueError(f"the back end {self.backend} cannot use the device {self.device}; only xla can")
 
 
 def compile_program(program: Program, options: Options) -> Executable:
-    backend = import_module(f"tensorlang.backends.{options.backend}")
+    name = options.backend
+    if membership.processes > 1 and any(node.op is HOST_CALL for node in nested(walk(program.roots))):
+        name = "xla"  # which alone makes a call once for all the processes
+    for variable, value in program.writes.items():
+        if value.op is SHARD:
+            variable.sharded_axis = value.attrs["axis"]  # its first value is usually made on the host
+    backend = import_module(f"tensorlang.backends.{name}")
     if options.check_nan:
         from tensorlang.transforms.nan_checks import with_nan_checks
 
         program = with_nan_checks(program)
-    executable: Executable = backend.compile_program(prepare(program), options)
+    executable: Executable = backend.compile_program(prepare(program, sharded=name == "xla"), options)
     return executable
 
 

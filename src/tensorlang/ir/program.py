@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from threading import RLock
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,16 @@ def aligned_bytes(count: int) -> Array:
     return raw[start : start + count]
 
 
+class Resident(Protocol):
+    """A value in a device's memory."""
+
+    def fetch(self) -> Array: ...
+
+
+RESIDENCE = RLock()
+"""Held while a variable's value moves between the host and a device, or is replaced there."""
+
+
 @dataclass(eq=False)
 class Variable:
     """State that lasts across calls."""
@@ -30,10 +41,27 @@ class Variable:
     name: str
     type: TensorType
     trainable: bool = False
+    sharded_axis: int | None = None
+    """The axis along which it is split, where there are several devices."""
+    resident: Resident | None = None
+    """The present value, while a device has it."""
+
+    @property
+    def storage(self) -> Array:
+        """The present value. It never moves, so compiled code keeps its address: write into it.
+
+        Asking for it takes the value back from a device, since the caller may change it.
+        """
+        if self.resident is not None:
+            with RESIDENCE:
+                if self.resident is not None:
+                    self.host_copy[...] = self.resident.fetch()
+                    self.resident = None
+        return self.host_copy
 
     @cached_property
-    def storage(self) -> Array:
-        """The present value. It never moves, so compiled code keeps its address: write into it."""
+    def host_copy(self) -> Array:
+        """`storage`, but out of date while the value is on a device."""
         shape, dtype = known(self.type.shape), self.type.dtype
         return aligned_bytes(int(np.prod(shape)) * dtype.bytes).view(dtype.numpy).reshape(shape)
 

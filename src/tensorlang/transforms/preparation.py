@@ -9,18 +9,21 @@ from tensorlang.ir.graph import Graph, nested, newer, rebuild, walk
 from tensorlang.ir.node import Node, Op
 from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE
 from tensorlang.ir.ops.elementwise import stop_gradient
-from tensorlang.ir.ops.markers import CALLS
+from tensorlang.ir.ops.markers import CALLS, SHARD
 from tensorlang.ir.program import Program
 from tensorlang.transforms.pruning import prune
 from tensorlang.transforms.sinking import sink
 
 
-def prepare(program: Program) -> Program:
-    """The same program, in the primitives that back ends implement, and running nothing that it does not need."""
+def prepare(program: Program, sharded: bool = False) -> Program:
+    """The same program, in the primitives that back ends implement, and running nothing that it does not need.
+
+    `sharded` is for a back end that spreads work over devices, and so implements `shard`.
+    """
     roots = list(program.roots)
     ops = {node.op for node in nested(walk(roots))}
-    if not ops.isdisjoint((stop_gradient, *CALLS)):
-        roots = unmark(roots)
+    if not ops.isdisjoint((stop_gradient, *CALLS)) or (SHARD in ops and not sharded):
+        roots = unmark(roots, sharded=sharded)
     if not ops.isdisjoint((COND, LOOP, WHILE)):
         roots = prune(roots)
     if COND in ops:
@@ -29,7 +32,7 @@ def prepare(program: Program) -> Program:
     return program.with_roots(roots)
 
 
-def unmark(roots: Sequence[Node], since: int = 0) -> list[Node]:
+def unmark(roots: Sequence[Node], since: int = 0, sharded: bool = False) -> list[Node]:
     """`roots` without the markers made since `since`."""
 
     @cache
@@ -41,7 +44,7 @@ def unmark(roots: Sequence[Node], since: int = 0) -> list[Node]:
         inlined: dict[Node, list[Node]] = {}
         for node in nodes:
             args = [new.get(arg, arg) for arg in node.args]
-            if node.op is stop_gradient:
+            if node.op is stop_gradient or (node.op is SHARD and not sharded):
                 new[node] = args[0]
             elif node.op in CALLS:
                 inlined[node] = unmark_graph(node.attrs["body"]).apply(args)

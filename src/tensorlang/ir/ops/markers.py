@@ -1,4 +1,4 @@
-"""Primitives that only steer differentiation. `transforms.prepare` removes all but the barrier."""
+"""Primitives that only steer differentiation or placement. `transforms.prepare` removes all but the barrier."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tensorlang.ir.graph import Graph, dependents, newer
 from tensorlang.ir.node import Node, Op
 from tensorlang.ir.ops.control import close, results_of
 from tensorlang.ir.ops.views import same_bounds
-from tensorlang.ir.rules import Partials
+from tensorlang.ir.rules import Linear, Partials
 from tensorlang.ir.types import TensorType
 
 BARRIER = Op(
@@ -21,6 +21,11 @@ BARRIER = Op(
 )
 """Its first operand, but not before the second is known. Work on it is never shared with work on the original."""
 BARRIER.batch = lambda _, value, after: BARRIER(value, after)
+
+SHARD = Op("shard", lambda x, axis: x.type, lambda x, axis: x, bounds=same_bounds, folds=False)
+"""Its operand, split along `axis` where there are several devices."""
+SHARD.derivative = Linear(lambda g, _, x, axis: SHARD(g, axis=axis))
+SHARD.batch = lambda _, x, axis: SHARD(x, axis=axis + 1)
 
 
 def _infer_call(*operands: Node, body: Graph, **_: object) -> tuple[TensorType, ...]:

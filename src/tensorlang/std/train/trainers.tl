@@ -10,7 +10,7 @@ func _Trainer[loss, rate, wrt, gradients, Rule] {
   state count int32<> = 0
   slots = for name, w in trained { yield Rule[w: w, name: name] }
   emit step = func(inputs...) {
-    r = valueAndGrad[inTraining[loss], wrt: trained](inputs...)
+    r = valueAndGrad[inTraining[loss], wrt: trained](__shardBatch(inputs)...)
     changed = gradients(r:grad)
     now = _rateAt[rate: rate](count)
     count = count + 1
