@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensorlang.diagnostics import CompileError, Error, Frame, RunError
 
@@ -16,6 +16,13 @@ __all__ = [  # noqa: F405
     "Int8", "Int16", "Int32", "Int64", "Integral", "Module", "Number", "RunError", "Tensor", "TensorList", "TensorMap",
     "UInt8", "UInt16", "UInt32", "UInt64", "check", "compile", "load",
 ]  # fmt: skip
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext tensorlang` adds the cell magic `%%tensorlang`."""
+    from tensorlang.notebook.magic import register
+
+    register(shell)
 
 
 def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,12 @@ from typing import Any, TypeVar
 
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import Error, Source
+from tensorlang.elaborate.debugging import Breakpoint, Stop
 from tensorlang.elaborate.values import nearest
 from tensorlang.host.files import read_text
 from tensorlang.interop import is_model
 from tensorlang.ir import Array, Node, Program, current_origin, known, refuse, subgraphs, walk
+from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.control import LOOP, WHILE
 from tensorlang.ir.ops.products import DOT
 from tensorlang.ir.ops.windows import CONV
@@ -25,6 +27,8 @@ _T = TypeVar("_T")
 _SUFFIXES = (".tl", ".nao", ".py")
 _MOST_INTERPRETED = 200_000_000
 """The work, in elements and multiply-adds, beyond which compiling a statement repays itself."""
+_CALL_BACK_IN_PLACE = ("native", "reference")
+"""The others call the host on threads of their own, where a debugger would wait for the statement's compiler."""
 
 
 class Busy(Exception):
@@ -62,6 +66,10 @@ class Environment:
         self._lent = threading.local()
         self._roots = [Path(root) for root in roots]
         self._sources: dict[Path, Source | str] = {}
+        self.debugger: Callable[[Stop], None] | None = None
+        """What a breakpoint opens. Without one, breakpoints are passed over."""
+        self.lowered: Callable[[Program], Program] = lambda program: program
+        """The last change to a top-level statement's program."""
 
     @property
     def updating(self) -> threading.RLock:
@@ -77,8 +85,8 @@ class Environment:
             self._lent.lock = before
 
     def run(self, program: Program) -> tuple[Array, ...]:
-        light = sum(map(_work, walk(program.roots))) <= _MOST_INTERPRETED
-        run = compile_program(program, replace(self.options, backend="reference") if light else self.options)
+        program = self.lowered(program)
+        run = compile_program(program, self._options_for(walk(program.roots)))
         updates = bool(program.writes and program.reads)
         if updates and not self.updating.acquire(blocking=False):
             raise Busy
@@ -89,6 +97,26 @@ class Environment:
                 self.updating.release()
         assert outputs is not None
         return outputs
+
+    def _options_for(self, nodes: list[Node]) -> Options:
+        if sum(map(_work, nodes)) <= _MOST_INTERPRETED:
+            return replace(self.options, backend="reference")
+        calls = (node.attrs.get("function") for node in nested(nodes))
+        if self.options.backend not in _CALL_BACK_IN_PLACE and any(isinstance(call, Breakpoint) for call in calls):
+            return replace(self.options, backend="native", device=None)
+        return self.options
+
+    def pause(self, stop: Callable[[], Stop]) -> None:
+        if self.debugger:
+            with self.lending():
+                self.debugger(stop())
+
+    def forget_edited(self) -> None:
+        """Have the next import of a module that has changed on disk read and run it again."""
+        for file, source in list(self._sources.items()):
+            with suppress(Error):
+                if isinstance(source, Source) and read_source(file).text != source.text:
+                    del self._sources[file]
 
     def source(self, file: str | PathLike[str]) -> Source:
         source = self._sources[Path(file).resolve()] = read_source(file)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
 from os import PathLike
 from typing import Any, TypeAlias, Unpack
 
@@ -15,7 +16,9 @@ from tensorlang.api.settings import Settings, chosen_options
 from tensorlang.api.tensor import Tensor, wrap
 from tensorlang.backends import Options
 from tensorlang.diagnostics import CompileError, Source
-from tensorlang.elaborate import Session, values
+from tensorlang.elaborate import values
+from tensorlang.elaborate.debugging import Stop
+from tensorlang.elaborate.entries import EntrySession
 from tensorlang.elaborate.values import Namespace, Value, nearest, single
 from tensorlang.host.terminal import status
 from tensorlang.interop import is_model
@@ -28,18 +31,37 @@ Path: TypeAlias = str | PathLike[str]
 class Runtime:
     """What the modules and functions of one loaded program share."""
 
-    def __init__(self, options: Options, seed: int = 0, roots: Sequence[Path] = (), runs: bool = True) -> None:
+    def __init__(
+        self, options: Options, seed: int = 0, roots: Sequence[Path] = (), runs: bool = True, debug: bool = False
+    ) -> None:
+        """With `debug`, code is compiled so that `failure` can tell where it failed."""
         if not isinstance(seed, int | np.integer):
             raise TypeError(f"seed is an integer, not {seed!r}")
         self.options = options
         self.environment = Environment(self.options, _listed(roots), runs)
-        self.session = Session(self.environment)
+        self.session = _watching(self.environment) if debug else EntrySession(self.environment)
+        self.environment.debugger = self.debug
         self.session.cx.stream.storage[...] = int(seed) % 2**64
         self._wrappers: dict[Value, Function | Module] = {}
 
     def load(self, source: Source) -> Module:
         with status.kept_on_error():
             return Module(self, self.session.run(source))
+
+    def open(self, path: Path) -> Module:
+        """Run a file's statements, or read a model."""
+        if is_model(path):
+            return Module(self, self.session.load_model(path))
+        return self.load(self.environment.source(path))
+
+    def debug(self, stop: Stop) -> None:
+        """Open the REPL at a breakpoint. As with Python's own, the debugger is not imported until then."""
+        import_module("tensorlang.repl.debugger").pause(self, stop)
+
+    @property
+    def failure(self) -> Stop | None:
+        """The frame in which the program failed, if it was compiled to keep that."""
+        return getattr(self.session.cx, "failure", None)
 
     def export(self, value: Value) -> Any:
         """A top-level value, for Python. A program that was only checked has functions, and nothing else."""
@@ -54,6 +76,14 @@ class Runtime:
         if isinstance(value, values.Function | Namespace) and value not in self._wrappers:
             self._wrappers[value] = Module(self, value) if isinstance(value, Namespace) else Function(self, value)
         return self._wrappers.get(value, value)
+
+
+def _watching(environment: Environment) -> EntrySession:
+    from tensorlang.elaborate.watching import WatchingSession
+
+    session = WatchingSession(environment)
+    environment.lowered = session.cx.lowered
+    return session
 
 
 class Variables(Mapping[str, Tensor]):
@@ -143,10 +173,7 @@ def _listed(roots: Sequence[Path] | Path) -> Sequence[Path]:
 
 def load(path: Path, *, seed: int = 0, roots: Sequence[Path] = (), **settings: Unpack[Settings]) -> Module:
     """Run a file's top-level statements, or read a model. Imports are looked up beside it, then in `roots`."""
-    runtime = Runtime(chosen_options(settings), seed, roots)
-    if is_model(path):
-        return Module(runtime, runtime.session.load_model(path))
-    return runtime.load(runtime.environment.source(path))
+    return Runtime(chosen_options(settings), seed, roots).open(path)
 
 
 def compile(

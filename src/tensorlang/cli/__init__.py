@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
-from tensorlang.diagnostics import Error
+from tensorlang.host.failures import report
 from tensorlang.host.terminal import status
+
+__all__ = ["main", "report"]
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
@@ -47,18 +48,6 @@ def _dispatch(arguments: Sequence[str]) -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-
-
-def report(error: Exception) -> None:
-    """Print an error below any progress bar."""
-    if isinstance(error, MemoryError):
-        error = Error(f"out of memory: {error}" if str(error) else "out of memory")
-    elif not isinstance(error, Error):
-        hint = "this is a fault in Tensorlang itself; set TENSORLANG_TRACEBACK=1 to see where it arose"
-        error = Error(f"{type(error).__name__}: {error}", hint=None if isinstance(error, OSError) else hint)
-    status.keep()
-    with suppress(OSError):
-        print(error, file=sys.stderr)
 
 
 def _drop_unwritable_output() -> None:

@@ -11,8 +11,10 @@ import click
 from tensorlang import api
 from tensorlang.api.arguments import as_array
 from tensorlang.api.checking import outline
+from tensorlang.api.modules import Runtime
+from tensorlang.api.settings import chosen_options
 from tensorlang.cli.literals import parse_literal
-from tensorlang.diagnostics import CompileError, Error
+from tensorlang.diagnostics import CompileError, Error, RunError
 from tensorlang.elaborate.values import Unknowable
 from tensorlang.host.printing import show, write_line
 from tensorlang.host.terminal import status
@@ -21,7 +23,7 @@ from tensorlang.ir.types import float64
 
 def run_file(
     file: str, entry: str | None, inputs: Mapping[str, str], attributes: Mapping[str, str], options: dict[str, Any]
-) -> None:
+) -> int:
     try:
         given = {name: _input(name, text) for name, text in inputs.items()}
         bound = {name: _attribute(name, text) for name, text in attributes.items()}
@@ -32,14 +34,26 @@ def run_file(
     if wanted or "Main" in unrun.entry_points():
         with suppress(Unknowable):
             _check_call(_entry(unrun, entry or "Main", given, bound), given)
-    module = api.load(file, **options)
-    if wanted or "Main" in module.entry_points():
-        _print(_entry(module, entry or "Main", given, bound).named_outputs(**given))
+    settings: Any = dict(options)
+    seed, roots, debug = settings.pop("seed"), settings.pop("roots"), settings.pop("debug", False)
+    runtime = Runtime(chosen_options(settings), seed, roots, debug=debug)
+    try:
+        module = runtime.open(file)
+        if wanted or "Main" in module.entry_points():
+            _print(_entry(module, entry or "Main", given, bound).named_outputs(**given))
+    except RunError as error:
+        if not debug:
+            raise
+        from tensorlang.repl.debugger import examine
+
+        examine(runtime, error)
+        return 1
     if options["profile"]:
         from tensorlang.backends.profile import report
 
         status.keep()
         click.echo(report(), err=True)
+    return 0
 
 
 def _entry(module: api.Module, name: str, inputs: dict[str, object], attributes: dict[str, object]) -> api.Function:

@@ -64,6 +64,8 @@ def show(array: Array, indent: int = 0) -> str:
 
 
 def _element(value: Any) -> str:
+    if isinstance(value, int):  # a weak tensor holds Python's exact integers
+        return str(value)
     if value.dtype.kind == "b":
         return "true" if value else "false"
     if value.dtype.kind in "iu":

@@ -24,6 +24,7 @@ NOTHING = "None"
 """The declared result of a function that is annotated `-> None`."""
 
 _PYTHON_NUMBERS = {bool: "bool", int: "int32", float: "float32"}
+_MOST_FRAMES = 12
 _serial_numbers = itertools.count()
 
 
@@ -128,6 +129,7 @@ def caller(function: Callable[..., object], gives: Sequence[TensorType]) -> Host
             raise RunError(f"{name} declares {declared}, but returned {_brief(result)}")
         return [_tensor(value, wanted, name) for value, wanted in zip(results, gives)]
 
+    call.runs_python = True  # type: ignore[attr-defined]
     return call
 
 
@@ -160,14 +162,21 @@ def _brief(value: object) -> str:
 
 @contextmanager
 def _reported(kind: type[Error], doer: str, file: str) -> Iterator[None]:
-    """Turn the user's exception into an error that shows its last line in their `file`."""
+    """Turn the user's exception into an error that shows Python's stack, from where it entered their `file`."""
     try:
         yield
     except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-        message, place = str(error), ""
-        if frames:
-            place = f"\n  at {file}:{frames[-1].lineno}: {frames[-1].line}"
-        elif isinstance(error, SyntaxError):
-            message, place = error.msg, f"\n  at {error.filename}:{error.lineno}: {(error.text or '').strip()}"
-        raise kind(f"{doer} raised {type(error).__name__}{': ' if message else ''}{message}{place}") from error
+        frames = itertools.dropwhile(lambda frame: frame.filename != file, traceback.extract_tb(error.__traceback__))
+        message, places = str(error), [_place(frame) for frame in frames if not frame.filename.startswith("<frozen")]
+        if isinstance(error, SyntaxError):
+            message = error.msg
+            places.append(f"{error.filename}:{error.lineno}: {(error.text or '').strip()}")
+        if len(places) > _MOST_FRAMES:
+            places[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2] = [f"... {len(places) - _MOST_FRAMES} more calls"]
+        stack = "".join(f"\n  {'from' if depth else 'at'} {place}" for depth, place in enumerate(reversed(places)))
+        raise kind(f"{doer} raised {type(error).__name__}{': ' if message else ''}{message}{stack}") from error
+
+
+def _place(frame: traceback.FrameSummary) -> str:
+    inside = "" if frame.name == "<module>" else f" in {frame.name}"
+    return f"{frame.filename}:{frame.lineno}{inside}: {frame.line}"

@@ -19,7 +19,10 @@ class _Commands(click.Group):
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if known else None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="tensorlang %(version)s")
-def tensorlang() -> None:
-    """A differentiable language for neural networks and simulations."""
+@click.pass_context
+def tensorlang(context: click.Context) -> None:
+    """A differentiable language for neural networks and simulations. Without a command, it opens the REPL."""
+    if context.invoked_subcommand is None:
+        context.exit(context.invoke(import_module(f"{__name__}.repl").repl))

@@ -22,9 +22,9 @@ from tensorlang.cli.options import assignments, loading_options
 )  # fmt: skip
 @loading_options
 @click.option("--profile", is_flag=True, help="Afterwards, show the time spent on each source line.")
+@click.option("--debug", is_flag=True, help="At a run-time error, open the REPL in the frame that failed.")
 def run(file: str, entry: str | None, inputs: dict[str, str], attributes: dict[str, str], **options: Any) -> int:
     """Run a file's statements, then its entry, and print the outputs."""
     from tensorlang.cli.running import run_file
 
-    run_file(file, entry, inputs, attributes, options)
-    return 0
+    return run_file(file, entry, inputs, attributes, options)
