@@ -150,6 +150,7 @@ class Reader:
         if not encoded:
             refuse(f"ONNX does not define {step.op} for these inputs and attributes")
         function = onnx.FunctionProto.FromString(encoded)
+        function.output[:] = [name if used else "" for name, used in zip(function.output, step.outputs)]
         unless_given = [value for attribute in schema.attributes.values() if (value := attribute.default_value).type]
         attributes = [*unless_given, *onnx.NodeProto.FromString(step.encoded).attribute]
         return self.under(function.opset_import, standard=True)._function(function, attributes)

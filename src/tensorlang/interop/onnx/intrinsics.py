@@ -1,4 +1,4 @@
-"""What the definitions in `std/_onnx` leave to Python: arithmetic on shapes and on known positions."""
+"""What the definitions in `std/_onnx` leave to Python: arithmetic on shapes and known positions, and one pattern."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from tensorlang.interop.onnx.folding import at_least, value_of
 from tensorlang.interop.onnx.tensors import element_type
 from tensorlang.ir import DType, Node, Shape, Size, constant, refuse
 from tensorlang.ir.ops import checks, views
+from tensorlang.ir.ops.elementwise import exp
 from tensorlang.ir.ops.indexing import gather
+from tensorlang.ir.ops.reductions import REDUCE
 from tensorlang.ir.types import int64
 
 INTRINSICS: dict[str, Value] = {}
@@ -118,6 +120,15 @@ def _margins(space: Counts, spans: Counts, strides: Counts, pads: Counts, mode: 
         refuse(f"{mode!r} is not a kind of `auto_pad`")
     totals = [max(0, (-(-n // stride) - 1) * stride + span - n) for n, span, stride in zip(space, spans, strides)]
     return tuple((total // 2, total - total // 2)[:: 1 if mode == "SAME_UPPER" else -1] for total in totals)
+
+
+@_intrinsic("__sumOfPowers")
+def _sum_of_powers(x: Node) -> Value:
+    """The list {y, axes} if `x` holds the sums of `exp(y)` along those axes, and otherwise false."""
+    total = x.args[0] if x.op is views.RESHAPE else x
+    if total.op is REDUCE and total.attrs["combine"] == "add" and total.args[0].op is exp:
+        return total.args[0].args[0], total.attrs["axes"]
+    return False
 
 
 @_intrinsic("__reshapedTo")

@@ -15,7 +15,6 @@ func _Reciprocal(x) { emit 1 / x }
 func _Sqrt(x) { emit sqrt(x) }
 func _Exp(x) { emit exp(x) }
 func _Expm1(x) { emit expm1(x) }
-func _Log(x) { emit log(x) }
 func _Log1p(x) { emit log1p(x) }
 func _Erf(x) { emit x.dtype(erf(x)) }
 func _Sin(x) { emit sin(x) }
@@ -30,6 +29,12 @@ func _Tanh(x) { emit tanh(x) }
 func _Asinh(x) { emit asinh(x) }
 func _Acosh(x) { emit acosh(x) }
 func _Atanh(x) { emit atanh(x) }
+
+// Exporters spell out the logarithm of a sum of exponentials, which as written loses a result near 0.
+func _Log(x) {
+  sum = __sumOfPowers(x)
+  emit if _given(sum) { x.dtype(_logSumExp(_wide(sum[0]), sum[1])).reshaped(to: x.shape) } else { log(x) }
+}
 
 func _IsNaN(x) { emit isNaN(x) }
 func _IsInf[detect_negative, detect_positive](x) {

@@ -13,7 +13,7 @@ func _BatchNormalization[epsilon, momentum, training_mode = 0](x, gain, bias, me
     spread = _wide(y).variance(squeezingAxes: others)
     blended = func(old, new) { emit old * momentum + old.dtype(new) * (1 - momentum) }
     normalised = _first(_standardised(y, centre, spread, gain, bias, epsilon))
-    __bundle(indices(3), {normalised, blended(mean, centre):0, blended(variance, spread):0})
+    __bundle(indices(3), {normalised, blended(mean, centre), blended(variance, spread)})
   }
 }
 

@@ -6,8 +6,8 @@ func _Det(x) { emit determinant(x) }
 
 func _scaled(x, factor) { emit if factor == 1 { x } else { x * factor } }
 
-func _Gemm[alpha, beta, transA, transB](a <?, ?>, b <?, ?>, c = false) {
-  product = (if transA == 0 { a } else { a.transposed() }) @ (if transB == 0 { b } else { b.transposed() })
+func _Gemm[alpha, beta, transA, transB](a, b <?, ?>, c = false) {
+  product = (if transA == 0 || a.rank == 1 { a } else { a.swappingAxes() }) @ (if transB == 0 { b } else { b.transposed() })
   emit a.dtype(if _given(c) && beta != 0 { _scaled(product, alpha) + _scaled(c, beta) } else { _scaled(product, alpha) })
 }
 

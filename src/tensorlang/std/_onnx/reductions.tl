@@ -10,6 +10,14 @@ func _reduction[f](x, axes, keepdims, noop) {
 // Floats of at least 32 bits, which hold an integer's value if any type does.
 func _real(x) { emit if x.dtype.is(Floating) { _wide(x) } else { float64(x) } }
 
+// `x.logSumExp(axes)`, with the greatest term's 1 kept out of the sum, so that a result near 0 is accurate too.
+func _logSumExp(x, axes) {
+  greatest = stopGradient(x.max(axes))
+  shift = where(abs(greatest) < inf, greatest, 0)
+  leads = x.dtype(x == shift)
+  emit shift + log1p((exp(x - shift) - leads).sum(axes) + (leads.sum(axes) - 1))
+}
+
 func _ReduceSum[keepdims, axes = false, noop_with_empty_axes = 0](x) {
   emit _reduction[func(x, along) { emit x.sum(along) }](x, axes, keepdims, noop_with_empty_axes)
 }
@@ -47,7 +55,7 @@ func _ReduceLogSum[keepdims, axes = false, noop_with_empty_axes = 0](x) {
 }
 
 func _ReduceLogSumExp[keepdims, axes = false, noop_with_empty_axes = 0](x) {
-  emit _reduction[func(x, along) { emit _real(x).logSumExp(along) }](x, axes, keepdims, noop_with_empty_axes)
+  emit _reduction[func(x, along) { emit _logSumExp(_real(x), along) }](x, axes, keepdims, noop_with_empty_axes)
 }
 
 // `f` gives the first position of an extreme along an axis, which it keeps.
@@ -93,8 +101,21 @@ func _alongAxis[f](x, along, opset) {
   else { f(x.movingAxis(axis, -1)).movingAxis(-1, axis) }
 }
 
-func _Softmax[axis, opset](x) { emit _alongAxis[nn.softmax](x, axis, opset) }
-func _LogSoftmax[axis, opset](x) { emit _alongAxis[nn.logSoftmax](x, axis, opset) }
+// In half precision, ONNX's definition rounds after each step.
+func _softmax(x) {
+  emit if x.dtype.bitCount > 16 { nn.softmax(x) } else {
+    powers = exp(x - stopGradient(x.max(alongAxes: -1)))
+    powers / powers.sum(alongAxes: -1)
+  }
+}
+
+func _logSoftmax(x) {
+  shifted = _wide(x) - stopGradient(_wide(x).max(alongAxes: -1))
+  emit x.dtype(shifted - _logSumExp(shifted, -1))
+}
+
+func _Softmax[axis, opset](x) { emit _alongAxis[_softmax](x, axis, opset) }
+func _LogSoftmax[axis, opset](x) { emit _alongAxis[_logSoftmax](x, axis, opset) }
 
 func _Hardmax[axis, opset](x) {
   emit _alongAxis[func(x) { emit oneHot(x.argmax(squeezingAxes: -1), x.shape[-1], x.dtype) }](x, axis, opset)

@@ -87,14 +87,20 @@ func _Pad[pads, mode, axes = false, value = 0](x, fill = value) {
   r = for i, axis in along; y = x; widths = _repeated(0, x.rank) {
     before = pads[i]
     behind = pads[i + along.count]
-    emit y = _part(y, axis, max(-before, 0), y.shape[axis] + min(before, 0) + min(behind, 0))
-    emit widths = widths[..axis] + {{max(before, 0), max(behind, 0)}} + widths[axis + 1..]
+    if before < 0 || behind < 0 {
+      emit y = __between(y, axis, {max(-before, 0), max(x.shape[axis] + min(behind, 0), 0)}, 1)
+    }
+    // What is cropped beyond the axis comes off the other side's padding.
+    total = x.shape[axis] + before + behind - y.shape[axis]
+    ahead = min(max(before, 0), total)
+    emit widths = widths[..axis] + {{ahead, total - ahead}} + widths[axis + 1..]
   }
   emit pad(r:y, r:widths, if fill.scalarCount == 0 { x.dtype(0) } else { x.dtype(fill).reshaped(to: <>) }, mode)
 }
 
 func _Trilu[upper](x, k = 0) {
-  emit if upper == 0 { x.lowerTriangle(k.reshaped(to: <>)) } else { x.upperTriangle(k.reshaped(to: <>)) }
+  offset = int32(clip(k.reshaped(to: <>), -(2 ** 31), 2 ** 31 - 1))
+  emit if upper == 0 { x.lowerTriangle(offset) } else { x.upperTriangle(offset) }
 }
 
 func _DepthToSpace[blocksize, mode = "DCR"](x <n, c, h, w>) {

@@ -100,11 +100,15 @@ func _AveragePool[
   kernel_shape, auto_pad, count_include_pad = 0, strides = false, dilations = false, pads = false, ceil_mode = 0,
 ](x) {
   window = _pooling(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+  if count_include_pad != 0 && __product(window:gaps) != 1 && window:padding != window:margins {
+    __error("a dilated AveragePool that counts the padding of `ceil_mode` is not supported: runtimes disagree on it")
+  }
   sums = _summed(_wide(_last(x)), window, window:padding)
   inside = ones(<1> + x.shape[2..] + <1>, sums.dtype)
   uncounted = if count_include_pad == 0 { window:padding } else { window:beyond }
-  counts = if uncounted == _repeated({0, 0}, uncounted.count) { __product(kernel_shape) }
-  else { _summed(if count_include_pad == 0 { inside } else { pad(inside, {0} + window:margins + {0}, 1) }, window, uncounted) }
+  counted = if count_include_pad == 0 { inside } else { pad(inside, {0} + window:margins + {0}, 1) }
+  whole = uncounted == _repeated({0, 0}, uncounted.count)
+  counts = if whole { __product(kernel_shape) } else { _summed(counted, window, uncounted) }
   emit _first(x.dtype(sums / counts))
 }
 
