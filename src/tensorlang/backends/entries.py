@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 from tensorlang.ir import Program, Variable
 
+LIBRARY_TARGETS = (
+    "native", "linux-x86_64", "linux-aarch64", "macos-arm64", "windows-x86_64", "android-arm64", "ios-arm64", "wasm32",
+)  # fmt: skip
+"""The targets that get machine code, and so need a number for every size."""
+
 
 class Entry(NamedTuple):
     """A program, with a name for each of its inputs and outputs."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -49,15 +50,15 @@ class Module:
     def string(self, text: str) -> str:
         """The name of a constant that holds `text` in UTF-8, and then a zero."""
         content = text.encode(errors="backslashreplace") + b"\0"
-        name = self._names.setdefault(content, f"s{len(self._names)}")
+        name = f"text.{hashlib.blake2b(content, digest_size=12).hexdigest()}"
         return self.declare(name, f"@{name} = private constant {machine.array(content)}")
 
     def include(self, other: Module, renamed: Mapping[str, str]) -> None:
         """Add another module's code. What it only declares, this one may have defined already."""
-        names = dict(renamed)
+        names, private = dict(renamed), set(other._names.values())
         for name, text in other._globals.items():  # a private function comes before its callers
             text = re.sub(r"@([\w.]+)", lambda found: f"@{names.get(found[1], found[1])}", text)
-            if text.startswith("define internal") and name in other._names.values():
+            if name in private:
                 names[name] = self._private(*text.removeprefix("define internal ").split(f" @{name}", 1))
             else:
                 self.declare(names.get(name, name), text)
@@ -67,6 +68,12 @@ class Module:
         if key not in self._names:
             self._names[key] = self.define(write(), attributes=attributes)
         return self._names[key]
+
+    @property
+    def imports(self) -> list[str]:
+        """The functions that it calls, and leaves to others to define."""
+        declared = (name for name, text in self._globals.items() if text.startswith("declare"))
+        return [name for name in declared if not name.startswith("llvm.")]
 
     def __str__(self) -> str:
         return "\n".join([f'target triple = "{self.target.triple}"', *self._globals.values(), ""])
