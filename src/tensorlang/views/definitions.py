@@ -10,6 +10,7 @@ from tensorlang.diagnostics import CompileError, Source, Span
 from tensorlang.elaborate import Session
 from tensorlang.elaborate.context import Frame, Scope
 from tensorlang.elaborate.running import settle
+from tensorlang.elaborate.session import bound_names
 from tensorlang.elaborate.values import Value
 from tensorlang.ir import mark
 from tensorlang.syntax import parse
@@ -40,7 +41,7 @@ class Definitions(Session):
         source = tree.span.source
         if source not in self._needed:  # an imported module, any of whose names may be used
             body = parse(source).body
-            self._needed[source] = _needed(body, [name for statement in body for name in _defined(statement)])
+            self._needed[source] = _needed(body, [name for statement in body for name in bound_names(statement)])
         if tree.span in self._needed[source]:
             super()._statement(tree)
 
@@ -51,19 +52,9 @@ def _needed(body: t.Block, names: Iterable[str]) -> set[Span]:
     while count != len(needed):
         count, is_used = len(needed), False
         for tree in reversed(body):
-            if is_used := is_used or not wanted.isdisjoint(_defined(tree)):
+            if is_used := is_used or not wanted.isdisjoint(bound_names(tree)):
                 needed.add(tree.span)
                 free = free_names(tree)
                 wanted.update(free.read, free.assigned)
                 is_used = "^" in free.read
     return needed
-
-
-def _defined(tree: t.Tree) -> list[str]:
-    if isinstance(tree, t.After):
-        return [name for statement in tree.body for name in _defined(statement)]
-    if isinstance(tree, t.Binding):
-        return [tree.name, *_defined(tree.value)]
-    if isinstance(tree, t.Func | t.Import):
-        return [tree.name] if tree.name else []
-    return [link.name for link in t.unchain(tree)[1] if isinstance(link, t.Naming)]

@@ -65,7 +65,8 @@ def _group(boxes: Sequence[Box], depth: int, numbers: dict[Box, int], clusters: 
     for group, members in inner.items():
         fill = "#ffffff" if depth % 2 else "#f6f8fa"
         yield f"subgraph cluster{next(clusters)} {{"
-        yield f'  label=<{_text(group.title)}>; labeljust=l; style="rounded,filled"; color="#d0d7de"; fillcolor="{fill}"'
+        yield f"  label=<{_text(group.title)}>; labeljust=l"
+        yield f'  style="rounded,filled"; color="#d0d7de"; fillcolor="{fill}"'
         yield from (f"  {line}" for line in _group(members, depth + 1, numbers, clusters))
         yield "}"
 

@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
 
-from tensorlang.api.export import _labels, _parameters
 from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import Session
-from tensorlang.elaborate.values import Closure, Function, Unknowable, Value, describe, nearest, single, unwrapped
+from tensorlang.elaborate.calls import call
+from tensorlang.elaborate.context import Context
+from tensorlang.elaborate.signatures import annotated_program
+from tensorlang.elaborate.values import (
+    Builtin,
+    Bundle,
+    Closure,
+    Function,
+    Opaque,
+    Unknowable,
+    Value,
+    describe,
+    nearest,
+    single,
+    unwrapped,
+)
 from tensorlang.ir import Node, Program, Variable, walk
 from tensorlang.syntax import parse, parse_annotation
 from tensorlang.syntax import tree as t
@@ -45,14 +58,38 @@ def trace(session: Session, value: Value, types: Mapping[str, str]) -> Traced:
     session = copy(session)
     session.cx = recorder = Recorder(session.cx)
     closure, guessed = _annotated(session, function, types)
-    with session._program(function.origin):
-        inputs = _parameters(recorder, closure)
-    # Only an input that keeps its default leaves a gap among the positions.
-    by_name = [parameter.name for parameter in closure.tree.inputs or ()][: len(inputs)] != list(inputs)
-    args: list[Value] = [] if by_name else [*inputs.values()]
-    with _hinting(guessed, inputs):
-        program, result = session.specialise(function, args, dict(inputs) if by_name else {})
-    return Traced(function.name, prepare(program), list(_labels(unwrapped(result), "")), recorder.notes)
+    inputs: dict[str, Node] = {}
+
+    def run(cx: Context, _: object, args: list[Value], keywords: dict[str, Value]) -> Value:
+        inputs.update({x.attrs["name"]: x for x in (*args, *keywords.values())})
+        try:
+            return call(cx, function, args, keywords)
+        except Unknowable:
+            raise CompileError("this function needs its sizes as numbers", function.origin) from None
+
+    # The user's own function is the outermost frame. Any other is called from where it was made.
+    origin = None if isinstance(function, Closure) and not function.module.library else function.origin
+    try:
+        program, _, result = annotated_program(session, Builtin(name="", run=run, like=closure, origin=origin), "shown")
+    except CompileError as error:
+        if guessed and inputs:
+            taken = ", ".join(f"`{name}` as {inputs[name].type}" for name in guessed)
+            error.hint = f'with no shape to go by, this took {taken}; annotate it, or add --input "{guessed[0]}='
+            error.hint += 'float32<3, 4>"'
+        elif not error.hint or "named size" in error.message:
+            error.hint = giving_sizes(inputs) or error.hint
+        raise
+    return Traced(function.name, prepare(program), list(_labels(result, "")), recorder.notes)
+
+
+def _labels(value: Value, path: str) -> Iterator[str]:
+    """A name for each tensor of a result."""
+    value = unwrapped(value)
+    if isinstance(value, Node | Opaque):
+        yield path or "result"
+    elif isinstance(value, Bundle) or type(value) is tuple:
+        for key, entry in value.entries.items() if isinstance(value, Bundle) else enumerate(value):
+            yield from _labels(entry, f"{path or 'result'}.{key}" if path or isinstance(key, int) else key)
 
 
 def _annotated(session: Session, function: Function, types: Mapping[str, str]) -> tuple[Closure, list[str]]:
@@ -99,18 +136,3 @@ def giving_sizes(inputs: Mapping[str, Node]) -> str | None:
         if not all(isinstance(size, int) for size in x.shape)
     ]
     return f"give each named size a number, as in {' '.join(options)}" if options else None
-
-
-@contextmanager
-def _hinting(guessed: list[str], inputs: Mapping[str, Node]) -> Iterator[None]:
-    try:
-        yield
-    except Unknowable:
-        raise CompileError("this function needs its sizes as numbers", hint=giving_sizes(inputs)) from None
-    except CompileError as error:
-        if guessed:
-            taken = ", ".join(f"`{name}` as {inputs[name].type}" for name in guessed)
-            error.hint = f'with no shape to go by, this took {taken}; annotate it, or add --input "{guessed[0]}='
-            error.hint += 'float32<3, 4>"'
-        error.hint = error.hint or giving_sizes(inputs)
-        raise

@@ -69,7 +69,8 @@ class Writer:
                 if node.op is REQUIRE:
                     block.statement(*effects.check(node, values).parts)
             elif node.op is RESULT:
-                assert (result := several[node.args[0]][node.attrs["index"]])
+                result = several[node.args[0]][node.attrs["index"]]
+                assert result
                 result.wish = result.wish or self.notes.name_of(node)
                 values[node] = result
             elif node.op is BARRIER:
