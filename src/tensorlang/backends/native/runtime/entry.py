@@ -92,17 +92,11 @@ def write(module: Module) -> None:
     """Define the `EXPORTS`. `tl_method` is the `PyMethodDef` of `enter`."""
     for name in "py_none", "np_ndarray", "np_uint8":
         module.declare(name, f"@{name} = external global i8")
-        module.declare(f"{name}.address", f"@{name}.address = global ptr @{name}")
     module.declare("PyObject_CallFunction", "declare ptr @PyObject_CallFunction(ptr, ptr, ...)")
     method = f"ptr @{module.string('executable')}, ptr @{module.define(_enter(module))}, i32 {_METH_FASTCALL}, ptr null"
     module.declare("tl_method", f"@tl_method = global {{ptr, ptr, i32, ptr}} {{{method}}}")
     module.define(_host(module), "tl_host")
     module.define(_poll(module), "tl_poll")
-
-
-def _object(code: Code, name: str) -> Value:
-    """Through a pointer, since code for Windows can name only data that is within 2 GB."""
-    return code.load(PTR, code.address_of(f"{name}.address"))
 
 
 def _call_python(function: Value, *integers: Value) -> Value:
@@ -175,7 +169,7 @@ def _check_arguments(descriptor: Descriptor, args: Value, count: Value) -> None:
     require(count.eq(descriptor.input_count.get()))
     with code.loop(count) as i:
         arg, wanted = code.load(PTR, code.offset(args, i, PTR)), Tensor.at(descriptor.inputs.get(), i)
-        require(code.load(PTR, code.offset(arg, object.__basicsize__ - WORD)).eq(_object(code, "np_ndarray")))
+        require(code.load(PTR, code.offset(arg, object.__basicsize__ - WORD)).eq(code.address_of("np_ndarray")))
         array, rank = _array(arg), wanted.rank.get()
         require((array.flags.get() & _CONTIGUOUS_AND_ALIGNED).eq(_CONTIGUOUS_AND_ALIGNED))
         require(code.cast("sext", array.rank.get(), I64).eq(rank))
@@ -186,7 +180,7 @@ def _check_arguments(descriptor: Descriptor, args: Value, count: Value) -> None:
         require(code.external("PyObject_RichCompareBool", I32, *dtypes, code.constant(I32, _PY_EQ)).eq(1))
     code.jump(accept)
     code.begin(refuse)
-    code.ret(_retain(_object(code, "py_none")))
+    code.ret(_retain(code.address_of("py_none")))
     code.begin(accept)
 
 
@@ -209,7 +203,7 @@ def _new_array(dtype: Value, rank: Value, shape: Value, data: Value | None = Non
     code, null = dtype.code, dtype.like(0)
     flags = code.constant(I32, 0 if data is None else _CONTIGUOUS_AND_ALIGNED | _WRITEABLE)
     layout = code.cast("trunc", rank, I32), shape, null, data or null, flags
-    return code.external("PyArray_NewFromDescr", PTR, _object(code, "np_ndarray"), _retain(dtype), *layout, null)
+    return code.external("PyArray_NewFromDescr", PTR, code.address_of("np_ndarray"), _retain(dtype), *layout, null)
 
 
 def _new_output(module: Module) -> Code:
@@ -225,7 +219,7 @@ def _new_output(module: Module) -> Code:
         owner.set(code.external("PyList_GetItem", PTR, spares, i))
         with code.when(code.load(I64, owner.get()).eq(1)):  # the count of references, which for None is never 1
             code.jump(found)
-    owner.set(_new_array(_object(code, "np_uint8"), code.index(1), output.room.address))
+    owner.set(_new_array(code.address_of("np_uint8"), code.index(1), output.room.address))
     with code.when(owner.get().eq(0)):
         code.ret(owner.get())
     oldest = output.oldest.get()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +19,7 @@ class Library:
     def __init__(self, code: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> None:
         with llvm() as binding:
             # A JIT never forgets a library, even an unloaded one, so each library has a JIT of its own.
-            jit = binding.create_lljit_compiler(use_jit_link=True)
+            jit = binding.create_lljit_compiler(use_jit_link=os.name != "nt")  # llvmlite lacks it there
             builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
             for name, address in imports.items():
                 builder.import_symbol(name, address)

@@ -58,7 +58,7 @@ def _host() -> tuple[Target, frozenset[str]]:
     with llvm() as binding:
         flags = binding.get_host_cpu_features()
         features = frozenset(name for name, present in flags.items() if present)
-        # ORC loads COFF only with a runtime of its own. ELF for Windows has the same calling convention.
+        # LLVM's loader is surest with ELF, which for Windows has that system's calling convention all the same.
         triple = binding.get_process_triple() + "-elf" * (os.name == "nt")
         return Target(triple, binding.get_host_cpu_name(), features), frozenset(flags) - features
 
@@ -128,6 +128,8 @@ def _machine(target: Target) -> Any:
     # A CPU's name implies features that a virtual machine may have switched off.
     disabled = sorted(lacking) if target == host else []
     features = [*(f"+{name}" for name in sorted(target.features)), *(f"-{name}" for name in disabled)]
+    # The loader that Windows gets may put code any distance from its data and from what it calls.
+    reloc, model = ("static", "large") if target.triple.endswith("-elf") else ("pic", "small")
     return binding.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, ",".join(features), opt=CODE_GENERATOR_LEVEL, reloc="pic", codemodel="small"
+        target.cpu, ",".join(features), opt=CODE_GENERATOR_LEVEL, reloc=reloc, codemodel=model
     )
