@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +12,11 @@ from typing import Any
 import click
 
 from tensorlang import api
+from tensorlang.api.checking import analyse
+from tensorlang.api.environment import read_source
 from tensorlang.cli import report
 from tensorlang.cli.running import labelled
-from tensorlang.diagnostics import Error
+from tensorlang.diagnostics import Error, Span
 from tensorlang.host.printing import write_line
 
 _MENTIONS_A_TEST = re.compile(rb"\bfunc\s+Test|\bTest\w*\s*=")
@@ -28,15 +32,47 @@ def _programs(path: Path) -> list[Path]:
     raise click.UsageError(f"there are no .tl files in {path}")
 
 
-def check_files(paths: Sequence[Path], roots: Sequence[str]) -> int:
-    failed = False
+def check_files(paths: Sequence[Path], roots: Sequence[str], as_json: bool = False) -> int:
+    """Report every error and warning. Only errors make the status 1."""
+    found: dict[object, tuple[Path, Error]] = {}
     for file in [file for path in paths for file in _programs(path)]:
-        try:
-            api.check(file, roots=roots)
-        except Error as error:
+        for error in _diagnostics(file, roots):
+            # An error in a module is reported once, however many of the files import it.
+            place = error.span and (os.path.realpath(error.span.source.path), error.span.start)
+            found.setdefault((place, error.message), (file, error))
+    if as_json:
+        write_line(json.dumps([_record(*entry) for entry in found.values()], indent=2))
+    else:
+        for position, (_, error) in enumerate(found.values()):
+            click.echo(err=True, nl=position > 0)
             report(error)
-            failed = True
-    return int(failed)
+    return int(any(error.severity == "error" for _, error in found.values()))
+
+
+def _diagnostics(file: Path, roots: Sequence[str]) -> list[Error]:
+    try:
+        source = read_source(file)
+    except Error as error:
+        return [error]
+    analysis = analyse(source, roots)
+    return [*analysis.errors, *analysis.warnings]
+
+
+def _record(file: Path, error: Error) -> dict[str, object]:
+    span = error.span
+    end = span and Span(span.source, span.end, span.end)
+    return {
+        "severity": error.severity,
+        "kind": error.kind,
+        "message": error.message,
+        "hint": error.hint,
+        "file": span.source.path if span else str(file),
+        "line": span and span.line,
+        "column": span and span.column,
+        "end_line": end and end.line,
+        "end_column": end and end.column,
+        "frames": [frame._asdict() for frame in error.frames],
+    }
 
 
 def run_tests(paths: Sequence[Path], options: dict[str, Any]) -> int:

@@ -63,7 +63,10 @@ def annotated(cx: Context, entries: Sequence[tuple[str, t.Annotation, Value]], f
             if value is None:
                 _refuse(name, annotation, given)
             sizes = annotation.sizes
-            if sizes and fills and not isinstance(given, Node) and not any(unbound_sizes(cx, size) for size in sizes):
+            free = [name for size in sizes or () for name in unbound_sizes(cx, size)] if fills else []
+            # A number has no sizes to give, so the names in the shape that it fills must be known.
+            needs_sizes = not free or ("?" not in free and numbers.type_of(given).shape == ())
+            if sizes and fills and not isinstance(given, Node) and needs_sizes:
                 type = TensorType(numbers.type_of(value).dtype, numbers.shape(tuple(map(cx.operand, sizes))))
                 if numbers.type_of(given).shape == ():
                     value = broadcast(numbers.tensor(value), type.shape)
@@ -87,7 +90,7 @@ def declared_type(cx: Context, annotation: t.Annotation) -> TensorType:
     """The one type that an annotation stands for. Without a shape it is a scalar."""
     dtype = cx.operand(annotation.type) if annotation.type else None
     if not isinstance(dtype, DType):
-        refuse(f"`{_text(annotation)}` does not name one element type, such as `float32`")
+        refuse(f"`{_text(annotation)}` does not name one element type, such as `float32`", kind="annotation")
     return TensorType(dtype, numbers.shape(tuple(map(cx.operand, annotation.sizes or ()))))
 
 
@@ -116,7 +119,7 @@ def _match(cx: Context, size: t.Tree, actual: Size) -> Size:
     if free == ["?"]:
         return actual
     if len(free) > 1:
-        refuse(f"the sizes {' and '.join(free)} cannot both be found from `{_text(size)}`")
+        refuse(f"the sizes {' and '.join(free)} cannot both be found from `{_text(size)}`", kind="annotation")
     if free:
         cx.bind(free[0], named_size("?"))
         formula = numbers.size(cx.operand(size))
@@ -124,7 +127,7 @@ def _match(cx: Context, size: t.Tree, actual: Size) -> Size:
         slope = exact_quotient(formula - offset, named_size("?"))
         solution = exact_quotient(actual - offset, slope) if isinstance(slope, int) else None
         if solution is None or (isinstance(solution, int) and solution < 0):
-            refuse(f"no size `{free[0]}` makes `{_text(size)}` equal to {actual}")
+            refuse(f"no size `{free[0]}` makes `{_text(size)}` equal to {actual}", kind="annotation")
         cx.bind(free[0], solution)
     return numbers.size(cx.operand(size))
 
@@ -134,4 +137,5 @@ def _text(tree: t.Tree) -> str:
 
 
 def _refuse(name: str, annotation: t.Annotation, value: Value, detail: str = "") -> NoReturn:
-    refuse(f"`{name}` must be {_text(annotation)}, but it is {describe(value)}{detail}")
+    hint = "calling a type converts a value, and `x.reshaped(to: ...)` or `x.expanded(at: ...)` changes its shape"
+    refuse(f"`{name}` must be {_text(annotation)}, but it is {describe(value)}{detail}", hint, "annotation")

@@ -49,7 +49,11 @@ def bound(name: str, signature: inspect.Signature, args: list[Value], keywords: 
     try:
         return signature.bind(*args, **keywords).arguments
     except TypeError as error:
-        refuse(f"`{name}` cannot take these inputs: {error}", f"it takes {', '.join(signature.parameters) or 'none'}")
+        refuse(
+            f"`{name}` cannot take these inputs: {error}",
+            f"it takes {', '.join(signature.parameters) or 'none'}",
+            "call",
+        )
 
 
 def wrapped(name: str, function: Callable[..., Value], macro: bool = False, **defaults: Value) -> Builtin:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.annotations import annotated
 from tensorlang.elaborate.context import Context, Frame, Scope
+from tensorlang.elaborate.habits import keyword_hint
 from tensorlang.elaborate.values import (
     Builtin,
     Bundle,
@@ -18,7 +19,6 @@ from tensorlang.elaborate.values import (
     Value,
     describe,
     leaves,
-    nearest,
     single,
 )
 from tensorlang.ir import DType, current_origin, mark, refuse
@@ -27,10 +27,6 @@ from tensorlang.syntax.names import free_names
 
 DEEPEST = 1000
 RECURSION = "this recursion does not end at compile time", "repeat at run time with `for`"
-_HABITS = {
-    "axis": "write `squeezingAxes:` to drop the axis, or `alongAxes:` to keep it",
-    "keepdims": "`alongAxes:` keeps the axis, and `squeezingAxes:` drops it",
-}
 
 
 def close(cx: Context, tree: t.Func, body: t.Tree | None = None) -> Closure:
@@ -55,6 +51,22 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
+def _is_method(closure: Closure) -> bool:
+    return closure.tree.span.source.path.startswith("std/methods/") and closure.module.library
+
+
+def _usage(function: Function) -> str:
+    """How a function is called, or a macro applied, with what has no default."""
+    if function.is_macro:
+        wanted = ["f" if name == "f" else f"{name}: ..." for name in _missing(function)]
+        return f"`{function.name}[{', '.join(wanted)}]{'(x)' * (wanted == ['f'] and function.name != 'variables')}`"
+    assert isinstance(function, Closure)
+    names = [p.name + "..." * p.collects for p in function.tree.inputs or () if p.default is None]
+    if _is_method(function):
+        return f"`x.{function.name}({', '.join(f'{name}: ...' for name in names[1:])})`"
+    return f"`{function.name}({', '.join(names)})`"
+
+
 def _missing(function: Function) -> list[str]:
     return [name for name, required in function.wanted.items() if required and name not in function.attributes]
 
@@ -64,16 +76,28 @@ def give(cx: Context, function: Function, attributes: dict[str, Value], open: bo
     for name in attributes:
         if name not in function.wanted:
             known = f"it takes {_listed(list(function.wanted))}" if function.wanted else "inputs go in `()`"
-            refuse(f"`{function.name}` has no attribute `{name}`", nearest(name, function.wanted) or known)
+            refuse(
+                f"`{function.name}` has no attribute `{name}`",
+                keyword_hint(name, function.wanted) or known,
+                "attribute",
+            )
         if name in function.attributes:
-            refuse(f"the attribute `{name}` of `{function.name}` is already defined")
+            refuse(
+                f"the attribute `{name}` of `{function.name}` is already defined",
+                "give each attribute once",
+                "attribute",
+            )
     function = replace(function, attributes=function.attributes | attributes, serial=mark())
     missing = _missing(function)
     function.open = bool(missing) if open is None else open
     if function.open:
         return function
     if missing:
-        refuse(f"missing attributes for `{function.name}`: {_listed(missing)}", "add `...` to give them later")
+        refuse(
+            f"missing attributes for `{function.name}`: {_listed(missing)}",
+            f"give them, as in `{missing[0]}: ...`, or add `...` to give them later",
+            "attribute",
+        )
     if not function.is_macro:
         return function
     if isinstance(function, Builtin):
@@ -95,17 +119,25 @@ def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, 
     callee, keywords = cx.present(single(callee)), keywords or {}
     if isinstance(callee, DType):
         if len(args) != 1 or keywords:
-            refuse(f"`{callee}(...)` converts one value", f"a tensor is written `{callee}([1, 2])`")
+            refuse(f"`{callee}(...)` converts one value", f"a tensor is written `{callee}([1, 2])`", "call")
         return numbers.converted(cx.present(single(args[0])), callee)
     if not isinstance(callee, Function):
-        refuse(f"cannot call {describe(callee)}")
+        refuse(
+            f"cannot call {describe(callee)}",
+            "a property has no `()`, positions go in `[]`, and `*` multiplies",
+            "call",
+        )
     if callee.is_macro:
-        refuse(f"`{callee.name}` is a macro, so it is not called", f"give it its attributes: `{callee.name}[...]`")
+        refuse(
+            f"`{callee.name}` is a macro, so it is not called",
+            f"give its attributes in `[]`: {_usage(callee)}",
+            "attribute",
+        )
     if missing := _missing(callee):
         hint = f"give them first: `{callee.name}[{missing[0]}: ...]`"
-        refuse(f"missing attributes for `{callee.name}`: {_listed(missing)}", hint)
+        refuse(f"missing attributes for `{callee.name}`: {_listed(missing)}", hint, "attribute")
     if callee.open:
-        refuse(f"`{callee.name}` is still open, so it cannot be called", "close it with `[]`")
+        refuse(f"`{callee.name}` is still open, so it cannot be called", "close it with `[]`", "attribute")
     if isinstance(callee, Builtin):
         return callee.run(cx, {**callee.defaults, **callee.attributes}, list(args), keywords)
     if isinstance(callee, Composed):
@@ -114,12 +146,13 @@ def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, 
             value = call(cx, stage, [value])
         return value
     assert isinstance(callee, Closure)
-    return _call_closure(cx, callee, args, keywords)
+    given = match_inputs(callee, args, keywords)
+    return cx.calling(callee, given, lambda: _call_closure(cx, callee, given))
 
 
 def _frame(cx: Context, closure: Closure) -> Frame:
     if cx.frame.depth >= DEEPEST:
-        refuse(*RECURSION)
+        refuse(*RECURSION, "recursion")
     scope, depth = Scope(), cx.frame.depth + 1
     return Frame(closure.module, scope, closure.place, closure.name, current_origin(), closure.captured, depth=depth)
 
@@ -152,39 +185,55 @@ def match_inputs(closure: Closure, args: Sequence[Value], keywords: dict[str, Va
     rest = next((parameter for parameter in inputs if parameter.collects), None)
     positional = inputs[: inputs.index(rest)] if rest else inputs
     if len(args) > len(positional) and not rest:
-        names = [parameter.name for parameter in inputs]
+        receiver = _is_method(closure)
+        names = [parameter.name for parameter in inputs[receiver:]]
         takes = f"{len(names)} input{'s' * (len(names) != 1)}" + f" ({_listed(names)})" * bool(names)
-        refuse(f"`{name}` takes {takes}, but is given {len(args)}")
+        refuse(f"`{name}` takes {takes}, but is given {len(args) - receiver}", _count_hint(closure), "call")
     given = {parameter.name: value for parameter, value in zip(positional, args)}
     extra = list(args[len(positional) :])
     named = [parameter.name for parameter in inputs if parameter is not rest]
     for keyword, value in keywords.items():
         if keyword in given:
-            refuse(f"the input `{keyword}` of `{name}` is given twice")
+            refuse(f"the input `{keyword}` of `{name}` is given twice", "give it by position or by keyword", "call")
         if keyword in named:
             given[keyword] = value
         elif rest:
             extra.append(Keyword(keyword, value))
         else:
-            hint = _HABITS.get(keyword) if "squeezingAxes" in named else None
-            hint = f"it is an attribute: `{name}[{keyword}: ...]`" if keyword in closure.wanted else hint
-            hint = hint or nearest(keyword, named) or (f"it takes {_listed(named)}" if named else None)
-            refuse(f"`{name}` has no input `{keyword}`", hint)
+            hint = f"it is an attribute: `{name}[{keyword}: ...]`" if keyword in closure.wanted else None
+            hint = hint or keyword_hint(keyword, named) or f"write {_usage(closure)}"
+            refuse(f"`{name}` has no input `{keyword}`", hint, "call")
     if rest:
         given[rest.name] = tuple(extra)
     if missing := [p.name for p in inputs if p.name not in given and p.default is None]:
-        refuse(f"missing inputs for `{name}`: {_listed(missing)}")
+        refuse(f"missing inputs for `{name}`: {_listed(missing)}", _count_hint(closure), "call")
     return given
 
 
-def _call_closure(cx: Context, closure: Closure, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
-    given = match_inputs(closure, args, keywords)
+def _count_hint(closure: Closure) -> str:
+    names = [parameter.name for parameter in closure.tree.inputs or ()] if closure.module.library else []
+    if names and closure.name in ("max", "min", "mean") and not _is_method(closure):
+        return f"`{closure.name}(a, b)` works element by element; reduce one tensor with `x.{closure.name}()`"
+    shaped = "shape" in names or closure.name == "reshaped"
+    return f"write {_usage(closure)}" + ", where a shape is one value, as in `<2, 3>`" * (shaped and bool(names))
+
+
+def _call_closure(cx: Context, closure: Closure, given: dict[str, Value]) -> Value:
     library = closure.module.library
     for name, value in given.items():
         for leaf in [value] if library else leaves(value):  # the library counts and filters collections of anything
             if isinstance(leaf, Function):
                 hint = f"pass it as an attribute: `func {closure.name}[{name}](...)`"
-                refuse(f"{describe(leaf)} cannot be an input of `{closure.name}`", None if library else hint)
+                refuse(
+                    f"{describe(leaf)} cannot be an input of `{closure.name}`",
+                    f"call it first: `{leaf.name}(...)`" if library else hint,
+                    "call",
+                )
+    if library and (isinstance(dtype := single(given.get("dtype")), str) or numbers.is_tensor(dtype)):
+        hint = "a shape is one value, as in `zeros(<2, 3>)`" if "shape" in given else _count_hint(closure)
+        hint = "write `a + range(b - a)`, or `for i in a..b` in a loop" if closure.name == "range" else hint
+        hint = "a type is written without quotes, as in `float32`" if isinstance(dtype, str) else hint
+        refuse(f"`{closure.name}` takes an element type as `dtype`, not {describe(dtype)}", hint, "call")
     frame = _frame(cx, closure)
     frame.is_function = frame.in_function = True
     frame.owner = "" if library else closure.name

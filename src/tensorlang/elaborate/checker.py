@@ -6,14 +6,18 @@ independent of the others.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tensorlang.diagnostics import CompileError, Error, Origin, Source, Span
+from tensorlang.elaborate.calls import RECURSION
 from tensorlang.elaborate.context import RULES, Context, Fault, Frame, Host, Loop, rule
+from tensorlang.elaborate.numbers import UNRUN, known_array
 from tensorlang.elaborate.session import Session, bound_names
-from tensorlang.elaborate.values import Bundle, Closure, Invalid, Namespace, Unknowable, Value, leaves
-from tensorlang.ir import Variable, current_origin
+from tensorlang.elaborate.summaries import SUMMARY, Summaries
+from tensorlang.elaborate.values import Bundle, Closure, Invalid, Namespace, Unknowable, Value, leaves, map_leaves
+from tensorlang.ir import Node, TensorType, Variable, current_origin, param
+from tensorlang.ir.types import float32
 from tensorlang.syntax import parse_leniently
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.scopes import Resolution, name_span
@@ -43,6 +47,20 @@ class Checker(Context):
         self._blocks: set[int] = set()
         self._owner: Loop | Frame | None = None
         self._lacking: set[Loop | Frame] = set()  # those with an `emit` or a `yield` that failed
+        self._summaries = Summaries(self)
+        self._unrun = param(TensorType(float32), holds=UNRUN)
+
+    def calling(self, closure: Closure, inputs: dict[str, Value], evaluate: Callable[[], Value]) -> Value:
+        return self._summaries.call(closure, inputs, evaluate)
+
+    def transformed(self, value: Value) -> Value:
+        """Summaries have no derivatives, so one that seems to be a constant may not be."""
+
+        def doubted(leaf: Value) -> Value:
+            known = isinstance(leaf, Node) and leaf.dtype.is_float and known_array(leaf) is not None
+            return Node(SUMMARY, (self._unrun,), {"type": leaf.type}, leaf.type) if known else leaf
+
+        return map_leaves(value, doubted)
 
     def refer(self, tree: t.Tree) -> Value:
         if tree.span.source is not self.source:
@@ -139,8 +157,6 @@ class Checker(Context):
 
 def _unforeseen(error: Exception) -> Error:
     if isinstance(error, RecursionError):
-        from tensorlang.elaborate.calls import RECURSION
-
         return CompileError(RECURSION[0], None, RECURSION[1], "recursion")
     if isinstance(error, MemoryError):
         return CompileError("there is not enough memory for this")

@@ -29,7 +29,7 @@ from tensorlang.syntax import tree as t
 
 def logical(value: Value, operator: str) -> Value:
     if not numbers.is_tensor(value) or numbers.type_of(value).dtype is not boolean:
-        refuse(f"`{operator}` takes bool, not {describe(value)}", "compare it, as in `x != 0`")
+        refuse(f"`{operator}` takes bool, not {describe(value)}", "compare it, as in `x != 0`", "type")
     return value
 
 
@@ -40,7 +40,7 @@ def condition(cx: Context, tree: t.Tree) -> Node:
         if isinstance(value, Node) and value.dtype is boolean:
             hint = "reduce it with `.any()` or `.all()`, or choose element by element with `where`"
         with cx.at(tree):
-            refuse(f"a condition must be a scalar bool, not {describe(value)}", hint)
+            refuse(f"a condition must be a scalar bool, not {describe(value)}", hint, "condition")
     return numbers.tensor(value)
 
 
@@ -48,7 +48,8 @@ def condition(cx: Context, tree: t.Tree) -> Node:
 def _if(cx: Context, tree: t.If) -> Value:
     def otherwise() -> Value:
         if tree.otherwise is None:
-            return Invalid(CompileError("this `if` has no `else`, so it has no value", current_origin()))
+            message = "this `if` has no `else`, so it has no value"
+            return Invalid(CompileError(message, current_origin(), "add `else { ... }`", "condition"))
         return cx.block(tree.otherwise)
 
     choice = condition(cx, tree.condition)
@@ -91,9 +92,9 @@ def _joined(a: Value, b: Value, problem: str) -> tuple[Node, Node]:
         first, second = numbers.conformed(a, type), numbers.conformed(b, type)
         if first and second:
             return first, second
-        refuse(f"{problem}: {describe(a)} and {describe(b)}")
+        refuse(f"{problem}: {describe(a)} and {describe(b)}", "give both the same type and shape", "condition")
     hint = "only a condition that is known at compile time can choose between such values"
-    refuse(f"{problem}: {describe(a)} and {describe(b)}", hint)
+    refuse(f"{problem}: {describe(a)} and {describe(b)}", hint, "condition")
 
 
 def _branch(cx: Context, choice: Node, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 from tensorlang.diagnostics import Error, Origin, Source
+from tensorlang.elaborate.habits import name_hint
 from tensorlang.elaborate.places import Place, Registry
 from tensorlang.elaborate.state import EFFECTS, Carried, State
-from tensorlang.elaborate.values import Bundle, Forward, Invalid, Namespace, Value, map_leaves, nearest, single
-from tensorlang.ir import Array, DType, Node, Program, TensorType, Variable, at, refuse
+from tensorlang.elaborate.values import Bundle, Closure, Forward, Invalid, Namespace, Value, map_leaves, single
+from tensorlang.ir import Array, DType, Node, Program, TensorType, Variable, at, current_origin, refuse
 from tensorlang.ir.ops.effects import HostFunction, host_call
 from tensorlang.ir.types import uint64
 from tensorlang.syntax import tree as t
@@ -20,13 +22,6 @@ _T = TypeVar("_T")
 _Rule = TypeVar("_Rule", bound=Callable[..., Value])
 RULES: dict[type, Callable[..., Value]] = {}
 """How each kind of tree is evaluated. The rule for a link of a chain also takes the value on its left."""
-
-_HABITS = {
-    "True": "write `true`",
-    "False": "write `false`",
-    "len": "write `x.shape[0]` for a tensor, or `xs.count` for a list",
-    "int": "write `int32`",
-}
 
 
 def rule(kind: type[t.Tree]) -> Callable[[_Rule], _Rule]:
@@ -163,6 +158,14 @@ class Context:
             names.update(bound)
             return evaluate()
 
+    def calling(self, closure: Closure, inputs: dict[str, Value], evaluate: Callable[[], Value]) -> Value:
+        """The result of a call, which a checker may know without evaluating it."""
+        return evaluate()
+
+    def transformed(self, value: Value) -> Value:
+        """The result of a transformation."""
+        return value
+
     def at(self, tree: t.Tree) -> at:
         return at(Origin(tree.span, self.frame.function, self.frame.caller))
 
@@ -170,6 +173,11 @@ class Context:
 
     def refer(self, tree: t.Tree) -> Value:
         """A tree's result as it is: a variable stays a variable, and a missing value is not yet an error."""
+        if type(tree) is t.Literal:
+            return tree.value
+        value = self.frame.scope.names.get(tree.name) if type(tree) is t.Name else None
+        if value is not None and type(value) not in (Carried, Forward):
+            return value  # nothing can fail here, so the commonest case needs no origin
         first, links = t.unchain(tree)
         with self.at(first):
             value = RULES[type(first)](self, first)
@@ -260,20 +268,19 @@ class Context:
 
     def _unknown(self, name: str) -> NoReturn:
         if name == "^":
-            refuse("`^` is the value of the statement above, and there is none")
+            refuse(
+                "`^` is the value of the statement above, and there is none",
+                "a power is written `x ** 2`",
+                "unknown-name",
+            )
         if name == "?":
-            refuse("`?` stands for any size only in an annotation", "in `reshaped`, write -1")
+            refuse("`?` stands for any size only in an annotation", "in `reshaped`, write -1", "annotation")
         candidates = [*self.frame.captured, *self.frame.module.names]
         scope: Scope | None = self.frame.scope
         while scope:
             candidates += scope.names
             scope = scope.parent
-        refuse(f"unknown name `{name}`", self.name_hint(name, candidates), "unknown-name")
-
-    def name_hint(self, name: str, candidates: Iterable[str]) -> str | None:
-        """What may have been meant by an unknown name, given the user's own names."""
-        hint = _HABITS.get(name) or nearest(name, candidates)
-        for module, form in (("_methods", "x.{}()"), ("nn", "nn.{}"), ("random", "random.{}"), ("train", "train.{}")):
-            if name in self.library.get(module).names:
-                hint = f"write `{form.format(name)}`"
-        return hint or nearest(name, [*self.library.names, "training"])
+        span = origin.span if (origin := current_origin()) else None
+        members = re.match(r"(?:\.\w+)*", span.source.text[span.end : span.end + 100]) if span else None
+        hint = name_hint(self.library, name, candidates, members[0].split(".")[1:] if members else [])
+        refuse(f"unknown name `{name}`", hint, "unknown-name")

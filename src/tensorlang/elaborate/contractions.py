@@ -30,19 +30,19 @@ def _subscripts(formula: str, operands: list[Node]) -> tuple[list[str], str]:
     inputs, arrow, result = formula.replace(" ", "").partition("->")
     terms = inputs.split(",")
     if not all(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", term) for term in (*terms, result)):
-        refuse(f'"{formula}" is not an einsum formula', 'write one such as "ij,jk->ik"')
+        refuse(f'"{formula}" is not an einsum formula', 'write one such as "ij,jk->ik"', "shape")
     if len(terms) != len(operands):
-        refuse(f'"{formula}" takes {len(terms)} tensors, but is given {len(operands)}')
+        refuse(f'"{formula}" takes {len(terms)} tensors, but is given {len(operands)}', kind="shape")
     spare, widest = "".join(letter for letter in ascii_letters if letter not in formula), 0
     for i, (term, x) in enumerate(zip(terms, operands)):
         extra = x.rank - len(term.replace("...", ""))
         if extra < 0 or (extra and "..." not in term):
-            refuse(f'"{term}" does not name the axes of {show_shape(x.shape)}')
+            refuse(f'"{term}" does not name the axes of {show_shape(x.shape)}', kind="shape")
         terms[i], widest = term.replace("...", spare[:extra][::-1]), max(widest, extra)
     result = result if arrow else "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
     result = result.replace("...", spare[:widest][::-1])
     if len(set(result)) < len(result) or not set(result) <= set("".join(terms)):
-        refuse(f'each letter after the arrow in "{formula}" must stand there once, and also before it')
+        refuse(f'each letter after the arrow in "{formula}" must stand there once, and also before it', kind="shape")
     return terms, result
 
 
@@ -63,7 +63,7 @@ def _einsum(formula: str, values: Entries) -> Node:
             if sizes.setdefault(letter, size) == 1:
                 sizes[letter] = size
             elif size not in (1, sizes[letter]):
-                refuse(f'in "{formula}", {letter} is both {sizes[letter]} and {size}')
+                refuse(f'in "{formula}", {letter} is both {sizes[letter]} and {size}', kind="shape")
     terms: list[_Term] = []
     for x, letters in zip(operands, subscripts):
         letters = "".join(letter for letter, size in zip(letters, x.shape) if size == sizes[letter])
@@ -100,7 +100,9 @@ def _window(shape: Shape, taps: Counts, strides: Counts, dilations: Counts, padd
 
     def each(name: str, given: Counts) -> Counts:
         if len(given) not in (1, len(space)) or min(given) < 1:
-            refuse(f"{name} must be one positive number, or one for each of the {len(space)} spatial axes")
+            refuse(
+                f"{name} must be one positive number, or one for each of the {len(space)} spatial axes", kind="shape"
+            )
         return given * len(space) if len(given) == 1 else given
 
     taps, strides, dilations = each("a window's size", taps), each("strides", strides), each("dilations", dilations)
@@ -109,16 +111,16 @@ def _window(shape: Shape, taps: Counts, strides: Counts, dilations: Counts, padd
         totals = [max(0, (-(-n // s) - 1) * s + (k - 1) * d + 1 - n) for n, k, s, d in along]
         pairs = [(total // 2, total - total // 2) for total in totals]
     elif isinstance(padding, str) and padding != "VALID":
-        refuse(f'padding is "SAME", "VALID" or numbers, not {describe(padding)}')
+        refuse(f'padding is "SAME", "VALID" or numbers, not {describe(padding)}', kind="shape")
     else:
         entries = padding if isinstance(padding, tuple) else (0 if padding == "VALID" else padding,) * len(space)
         sides = [known(numbers.shape(single(entry))) for entry in entries]
         if len(sides) != len(space) or any(len(side) not in (1, 2) for side in sides):
-            refuse(f"padding needs a number or a pair for each of the {len(space)} spatial axes")
+            refuse(f"padding needs a number or a pair for each of the {len(space)} spatial axes", kind="shape")
         pairs = [(side[0], side[-1]) for side in sides]
     window = windows.Window(space, taps, strides, dilations, tuple(pairs))
     if 0 in window.places and 0 not in space:
-        refuse(f"a window of {show_shape(taps)} does not fit in {show_shape(space)}")
+        refuse(f"a window of {show_shape(taps)} does not fit in {show_shape(space)}", kind="shape")
     return window
 
 
@@ -137,7 +139,7 @@ def _windows(x: Node, taps: Counts, strides: Counts, dilations: Counts, padding:
 def _kernel_taps(x: Node, kernel: Node, groups: int) -> Counts:
     if x.rank < 3 or kernel.rank != x.rank or groups < 1:
         hint = "the input is <batch, space..., channels> and the kernel <taps..., channels / groups, outputs>"
-        refuse(f"cannot convolve {show_shape(x.shape)} with {show_shape(kernel.shape)}", hint)
+        refuse(f"cannot convolve {show_shape(x.shape)} with {show_shape(kernel.shape)}", hint, "shape")
     return tuple(map(numbers.whole, kernel.shape[:-2]))
 
 
@@ -155,5 +157,8 @@ def _conv_input(
     y, w = numbers.unified([y, w], floating=True)
     window = _window((1, *space, 1), _kernel_taps(y, w, groups), strides, dilations, padding)
     if y.shape[1:] != (*window.places, w.shape[-1]) or numbers.whole(w.shape[-1]) % groups:
-        refuse(f"{show_shape(y.shape)} is not what convolving {show_shape(space)} with {show_shape(w.shape)} gives")
+        refuse(
+            f"{show_shape(y.shape)} is not what convolving {show_shape(space)} with {show_shape(w.shape)} gives",
+            kind="shape",
+        )
     return windows.conv(w, y, window, groups, solve="input")

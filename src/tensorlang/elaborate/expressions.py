@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from tensorlang.elaborate import calls, conditions, indexing, numbers, operators
+from tensorlang.elaborate import calls, conditions, habits, indexing, numbers, operators
 from tensorlang.elaborate.context import Context, rule
 from tensorlang.elaborate.values import (
     Builtin,
@@ -18,7 +18,6 @@ from tensorlang.elaborate.values import (
     Value,
     describe,
     mismatch,
-    nearest,
     output,
     single,
     unwrapped,
@@ -29,7 +28,6 @@ from tensorlang.syntax import tree as t
 from tensorlang.syntax.expressions import RANGE_HINT
 
 _OF_BUNDLES = ("count", "names", "matching", "without")
-_HABITS = {"T": "transposed()", "reshape": "reshaped(to: ...)", "size": "scalarCount", "ndim": "rank"}
 _stages: WeakKeyDictionary[t.Pipe, t.Func] = WeakKeyDictionary()
 
 
@@ -46,7 +44,9 @@ def _name(cx: Context, tree: t.Name) -> Value:
 @rule(t.Range)
 @rule(t.Spread)
 def _misplaced(cx: Context, tree: t.Tree) -> Value:
-    refuse("a range cannot stand here" if isinstance(tree, t.Range) else "`...` cannot stand here")
+    if isinstance(tree, t.Range):
+        refuse("a range cannot stand here", "it belongs in an index or after `in`", "syntax")
+    refuse("`...` cannot stand here", "in an index, write `..` for each whole axis, as in `x[.., 0]`", "syntax")
 
 
 def _spread(cx: Context, tree: t.Tree) -> Sequence[Value]:
@@ -135,10 +135,14 @@ def _call(cx: Context, tree: t.Call, callee: Value) -> Value:
         for value in [Keyword(keyword, cx.evaluate(argument))] if keyword else _spread(cx, argument):
             if not isinstance(value, Keyword):
                 if keywords and not isinstance(argument, t.Spread):
-                    refuse("inputs by position must come before those by keyword")
+                    refuse(
+                        "inputs by position must come before those by keyword",
+                        "give this one a keyword too, or move it",
+                        "call",
+                    )
                 args.append(value)
             elif value.name in keywords:
-                refuse(f"the input `{value.name}` is given twice")
+                refuse(f"the input `{value.name}` is given twice", "remove one of them", "call")
             else:
                 keywords[value.name] = value.value
     return calls.call(cx, callee, args, keywords)
@@ -149,7 +153,7 @@ def subscripts(cx: Context, tree: t.Index) -> list[Value]:
     items: list[Value] = []
     for keyword, item in tree.arguments:
         if keyword:
-            refuse(f"`{keyword}:` gives an attribute, and only functions have those", RANGE_HINT)
+            refuse(f"`{keyword}:` gives an attribute, and only functions have those", RANGE_HINT, "attribute")
         if isinstance(item, t.Range):
             items.append(indexing.Range(*[end and cx.operand(end) for end in (item.start, item.stop)]))
         else:
@@ -182,10 +186,20 @@ def _attributes(cx: Context, tree: t.Index, function: Function) -> Value:
             open = True
             continue
         if keyword is None and (position or "f" not in function.wanted):
-            example = f"as in `{function.name}[{next(iter(function.wanted))}: ...]`" if function.wanted else None
-            refuse("attributes are given by keyword", example or f"`{function.name}` has none; inputs go in `()`")
+            keywords = ", ".join(f"{name}: ..." for name, required in function.wanted.items() if required)
+            keywords = keywords or f"{next(iter(function.wanted), '')}: ..."
+            example = f"write `{function.name}[{keywords}]`" if function.wanted else None
+            refuse(
+                "attributes are given by keyword",
+                example or f"`{function.name}` has none; inputs go in `()`",
+                "attribute",
+            )
         if (name := keyword or "f") in given:
-            refuse(f"the attribute `{name}` of `{function.name}` is already defined")
+            refuse(
+                f"the attribute `{name}` of `{function.name}` is already defined",
+                "give each attribute once",
+                "attribute",
+            )
         given[name] = calls.reference(cx, value)
     return calls.give(cx, function, given, open, tree)
 
@@ -195,7 +209,13 @@ def _output(cx: Context, tree: t.Output, left: Value) -> Value:
     if not isinstance(left, Bundle):
         left = cx.present(left)
         hint = f"{RANGE_HINT}, and a keyword has a space after its colon"
-        refuse(f"`:{tree.key}` reads an output of a bundle, but this is {describe(left)}", hint)
+        if numbers.is_tensor(left) and numbers.type_of(left).dtype.is_integer and not numbers.type_of(left).shape:
+            source, start, end = tree.left.span
+            hint = f"a range is written with `..`, as in `x[{source.text[start:end]}..{tree.key}]`"
+            refuse("`:` does not make a range", hint, "habit")
+        if isinstance(left, Namespace):
+            hint = f"a module's names follow a dot: `{left.name}.{tree.key}`"
+        refuse(f"`:{tree.key}` reads an output of a bundle, but this is {describe(left)}", hint, "unknown-member")
     return output(left, tree.key)
 
 
@@ -204,9 +224,17 @@ def _member(cx: Context, tree: t.Member, left: Value) -> Value:
     name, target = tree.name, single(left)
     if isinstance(target, Namespace):
         if name.startswith("_") and not cx.frame.module.library:
-            refuse(f"`{name}` is private to the module `{target.name}`")
+            refuse(
+                f"`{name}` is private to the module `{target.name}`",
+                "remove the `_` from its name there",
+                "unknown-member",
+            )
         if (value := target.get(name)) is None:
-            refuse(f"the module `{target.name}` has no `{name}`", nearest(name, target.names))
+            refuse(
+                f"the module `{target.name}` has no `{name}`",
+                habits.module_hint(cx.library, target, name),
+                "unknown-member",
+            )
         return value
     bundle = unwrapped(left)
     if name in _OF_BUNDLES and isinstance(bundle, Bundle) and not (name == "count" and isinstance(target, tuple)):
@@ -214,14 +242,15 @@ def _member(cx: Context, tree: t.Member, left: Value) -> Value:
     receiver = cx.present(target)
     properties, methods = cx.library.get("_properties"), cx.library.get("_methods")
     if isinstance(left, Bundle) and name in left.entries and name not in properties.names | methods.names:
-        refuse(f"`{name}` is an output, which is read with a colon", f"write `:{name}`")
+        refuse(f"`{name}` is an output, which is read with a colon", f"write `:{name}`", "unknown-member")
     if not name.startswith("_") and (getter := properties.get(name)):
         return calls.call(cx, getter, [receiver])
     if name.startswith("_") or not (method := methods.get(name)):
-        hint = f"write `.{_HABITS[name]}`" if name in _HABITS else None
-        hint = f"write `{name}(x)`" if name in cx.library.names else hint
-        message = f"{describe(receiver)} has no method or property `{name}`"
-        refuse(message, hint or nearest(name, properties.names | methods.names))
+        refuse(
+            f"{describe(receiver)} has no method or property `{name}`",
+            habits.member_hint(cx.library, name),
+            "unknown-member",
+        )
     return Builtin(
         name=name,
         attributes={"receiver": receiver},

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tensorlang.diagnostics import CompileError, CompileWarning, Error, Origin, Span
 from tensorlang.elaborate.checker import Checker, CheckingSession
+from tensorlang.elaborate.habits import name_hint
 from tensorlang.elaborate.library import declarations
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.scopes import Resolution, name_span
@@ -21,7 +22,8 @@ def unknown_names(cx: Checker) -> Iterator[Error]:
         if use.declaration or name == "training" or (name in cx.library.names and name[0] != "_"):
             continue
         if not next((cx.passed[tree] for tree in reversed(use.statements) if tree in cx.passed), False):
-            hint = cx.name_hint(name, [known for scope in use.scopes for known in scope])
+            own = [known for scope in use.scopes for known in scope]
+            hint = name_hint(cx.library, name, own, [use.member.name] if use.member else [])
             yield CompileError(f"unknown name `{name}`", Origin(use.tree.span, use.function), hint, "unknown-name")
 
 

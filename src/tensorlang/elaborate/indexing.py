@@ -46,7 +46,7 @@ def _position(value: Value) -> Size | Node:
         return e.convert(node, int64)
     if not node.dtype.is_integer:
         hint = "choose by a mask with `where`" if node.dtype is boolean else "use `int32(...)` or `floorDiv`"
-        refuse(f"positions must be integers, not {node.dtype}", hint)
+        refuse(f"positions must be integers, not {node.dtype}", hint, "index")
     known: int | None = filled_with(node) if node.rank == 0 else None
     return node if known is None else known
 
@@ -65,31 +65,45 @@ def _part(item: Value, size: Size, of: str = "an axis of size") -> _Part:
         if isinstance(index, Node):
             return _Part(checks.position(index, size))
         if not _ascending(0, _from_end(index, size), size - 1):
-            refuse(f"index {index} is out of bounds for {of} {size}")
+            refuse(
+                f"index {index} is out of bounds for {of} {size}", "positions count from 0, and -1 is the last", "index"
+            )
         return _Part(_from_end(index, size))
     start = 0 if item.start is None else _position(item.start)
     stop = size if item.stop is None else _position(item.stop)
     if not isinstance(start, Node) and not isinstance(stop, Node):
         first, last = _from_end(start, size), _from_end(stop, size)
         if not _ascending(0, first, last, size):
-            refuse(f"the range {start}..{stop} is out of bounds for {of} {size}")
+            refuse(
+                f"the range {start}..{stop} is out of bounds for {of} {size}",
+                "a range is not clipped; leave out an end to go all the way: `x[1..]`",
+                "index",
+            )
         return _Part(first, last - first)
     begin, end = (x if isinstance(x, Node) else size_value(x, int64) for x in (start, stop))
     if begin.rank or end.rank:
-        refuse("the ends of a range must be scalars")
+        refuse("the ends of a range must be scalars", kind="index")
     length = numbers.difference(end, begin)
     if length is None:
         if numbers.awaits_run(begin) or numbers.awaits_run(end):
             raise Unknowable
-        refuse("the length of a range must be known at compile time", "its start need not be: `x[i..i + 4]`")
+        refuse(
+            "the length of a range must be known at compile time",
+            "its start need not be: `x[i..i + 4]`",
+            "run-time-value",
+        )
     if length < 0:
-        refuse(f"this range ends {-length} before it starts")
+        refuse(f"this range ends {-length} before it starts", kind="index")
     return _Part(checks.position(begin, size, length), length)
 
 
 def _parts(x: Node, items: Sequence[Value]) -> list[_Part]:
     if len(items) > x.rank:
-        refuse(f"{len(items)} position{'s' * (len(items) > 1)} cannot index {x.type}, which has rank {x.rank}")
+        refuse(
+            f"{len(items)} position{'s' * (len(items) > 1)} cannot index {x.type}, which has rank {x.rank}",
+            "give at most one position for each axis",
+            "index",
+        )
     return [_part(item, size) for item, size in zip([*items, *[Range()] * x.rank], x.shape)]
 
 
@@ -140,14 +154,14 @@ def read(value: Value, items: Sequence[Value]) -> Value:
     """`value[items]`"""
     if isinstance(value, tuple):
         if len(items) != 1:
-            refuse(f"{describe(value)} takes one position or range")
+            refuse(f"{describe(value)} takes one position or range", kind="index")
         for end in (items[0].start, items[0].stop) if isinstance(items[0], Range) else items:
             numbers.whole(0 if end is None else end, "a position in a list")
         start, length = _part(items[0], len(value), "a shape of rank" if isinstance(value, Sizes) else "a list of")
         assert isinstance(start, int)
         return type(value)(value[start : start + length]) if isinstance(length, int) else value[start]
     if not numbers.is_tensor(value):
-        refuse(f"cannot index {describe(value)}")
+        refuse(f"cannot index {describe(value)}", "only tensors, lists, shapes and bundles take positions", "index")
     return numbers.rearranged(value, lambda x: _read(x, items))
 
 
@@ -156,14 +170,14 @@ def replaced(x: Node, items: Sequence[Value], value: Value, add: bool = False) -
     value = single(value)
     new = numbers.tensor(value, x.dtype)
     if new.dtype is not x.dtype:
-        refuse(f"cannot put {new.dtype} in a tensor of {x.dtype}", f"convert it with `{x.dtype}(...)`")
+        refuse(f"cannot put {new.dtype} in a tensor of {x.dtype}", f"convert it with `{x.dtype}(...)`", "type")
     parts = _parts(x, items)
     order, positions, result = _plan(x, parts, _result_place(parts))
     x = transposed(x, order)
     gathered = gather(x, positions).shape if positions else x.shape
     shape = tuple(gathered[axis] for axis in result)
     if new.rank > len(shape) or any(a not in (1, b) for a, b in zip(new.shape[::-1], shape[::-1])):
-        refuse(f"cannot put {show_shape(new.shape)} in a part of shape {show_shape(shape)}")
+        refuse(f"cannot put {show_shape(new.shape)} in a part of shape {show_shape(shape)}", kind="index")
     new = transposed(broadcast(new, shape), _inverse(result))
     if not positions:
         return e.add(x, new) if add else new

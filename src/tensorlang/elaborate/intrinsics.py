@@ -9,6 +9,7 @@ import math
 from fnmatch import fnmatchcase
 from functools import partial
 
+from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import indexing, numbers, operators
 from tensorlang.elaborate.annotations import FAMILIES, belongs, of_type
 from tensorlang.elaborate.builtins import BUILTINS, Counts, Entries, Signed, Whole, builtin, wrapped
@@ -53,7 +54,7 @@ for _op in e.ELEMENTWISE.values():
 @builtin("__error")
 def _error(*message: Value, hint: str = "") -> None:
     """Stop with a compile error. The parts of the message are joined by spaces."""
-    refuse(" ".join(text_of(part) or describe(part) for part in message), hint or None)
+    refuse(" ".join(text_of(part) or describe(part) for part in message), hint or None, "library")
 
 
 @builtin("__kind")
@@ -112,7 +113,7 @@ def _bytes(dtype: DType) -> int:
 def _identity(combine: str, dtype: DType) -> Node:
     """The result of combining no elements, such as the least value of a type for "max"."""
     if dtype.kind == "bool":
-        refuse("expected a type of numbers, found bool")
+        refuse("expected a type of numbers, found bool", kind="type")
     return numbers.converted(reductions.identity(combine, dtype), dtype)
 
 
@@ -126,7 +127,7 @@ def _is(inner: Value, outer: Value) -> bool:
 @builtin("__expect")
 def _expect(x: Value, wanted: Value) -> Value:
     if (value := of_type(x, wanted)) is None:
-        refuse(f"expected {wanted.name}, found {describe(x)}")
+        refuse(f"expected {wanted.name}, found {describe(x)}", kind="type")
     return value
 
 
@@ -147,7 +148,7 @@ def _widened(values: Entries) -> Value:
         return tuple(numbers.tensor(value, float64) for value in values)
     nodes = numbers.unified(values, floating=True)
     if not nodes[0].dtype.is_float:
-        refuse("expected numbers, found bool", "convert it with `float32(...)`")
+        refuse("expected numbers, found bool", "convert it with `float32(...)`", "type")
     return tuple(e.convert(node, node.dtype.wide) for node in nodes)
 
 
@@ -276,8 +277,15 @@ def _reshape(x: Value, shape: Signed) -> Value:
         if (left := exact_quotient(product(before), others)) is None:
             why = f"{product(before)} elements do not divide by {others}"
             kind = "shape" if isinstance(product(before) * others, int) else "open-size"
-            refuse(f"cannot reshape {show_shape(before)} to {show_shape(shape)}: {why}", kind=kind)
+            refuse(
+                f"cannot reshape {show_shape(before)} to {show_shape(shape)}: {why}",
+                "the other sizes must divide the number of elements",
+                kind,
+            )
         shape = (*shape[:place], left, *shape[place + 1 :])
+    if (have := product(_shape(x))) != (want := product(numbers.shape(shape))):
+        message = f"cannot reshape {show_shape(_shape(x))} to {show_shape(shape)}: {have} elements are not {want}"
+        refuse(message, "keep the number of elements; one size may be -1, for whatever is left", "shape")
     return numbers.rearranged(x, lambda node: views.reshape(node, numbers.shape(shape)))
 
 
@@ -324,7 +332,10 @@ def _concat(cx: Context, parts: Entries, axis: int) -> Value:
     if not parts:
         refuse("there is nothing to join")
     nodes = numbers.unified(cx.snapshot(parts))
-    return numbers.keeping_probe(views.concat(nodes, numbers.axes(axis, nodes[0].rank)[0]), parts)
+    try:
+        return numbers.keeping_probe(views.concat(nodes, numbers.axes(axis, nodes[0].rank)[0]), parts)
+    except CompileError as error:
+        refuse(error.message, error.hint or "the other axes must be equal; choose the axis with `axis:`", "shape")
 
 
 @builtin("__gather")
@@ -334,9 +345,11 @@ def _gather(x: Node, at: Entries) -> Value:
 
 
 @builtin("__scatter")
-def _scatter(x: Node, at: Value, value: Value, add: bool = False) -> Node:
+def _scatter(x: Value, at: Value, value: Value, add: bool = False) -> Node:
     """`x` with `value` put in, or added to, `x[at]`. A list holds a position for each leading axis."""
-    return indexing.replaced(x, at if isinstance(at, tuple) else [at], value, add)
+    # A weak receiver takes the type of what is put in it, as it would in arithmetic.
+    node = numbers.unified([x, value])[0] if numbers.is_weak(x) else numbers.tensor(x)
+    return indexing.replaced(node, at if isinstance(at, tuple) else [at], value, add)
 
 
 @builtin("__select")

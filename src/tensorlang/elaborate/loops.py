@@ -67,7 +67,7 @@ def carry(cx: Context, slot: Carried, value: Value) -> None:
             node = numbers.conformed(leaf, type)
             if not node and not (settling and numbers.is_tensor(leaf)):
                 message = f"the carried `{slot.name}` starts as {type} but becomes {describe(leaf)}"
-                refuse(message, "what a loop carries keeps its type and shape; `yield` collects values")
+                refuse(message, "what a loop carries keeps its type and shape; `yield` collects values", "loop")
             given[i] = leaf if isinstance(first, Probe) or not node else node
         value = with_leaves(slot.first, given)
     cx.state.changes[slot] = value
@@ -79,7 +79,12 @@ def _over_entries(cx: Context, tree: t.For, source: t.Tree) -> Value:
     if not isinstance(entries, Bundle | tuple):
         with cx.at(source):
             hint = "count through a tensor with `for i in 0..x.shape[0]`"
-            refuse(f"a loop runs over a range, a list or a bundle, not {describe(entries)}", hint)
+            if isinstance(source, t.Call) and getattr(source.left, "name", "") == "range" and source.arguments:
+                text, start, end = source.arguments[0].value.span
+                hint = f"write `for {tree.names[-1]} in 0..{text.text[start:end]}`"
+            elif numbers.is_tensor(entries) and not numbers.type_of(entries).shape:
+                hint = f"count up to it with `for {tree.names[-1]} in 0..n`"
+            refuse(f"a loop runs over a range, a list or a bundle, not {describe(entries)}", hint, "loop")
     carried = {name: Carried(name, first) for name, first in _first_values(cx, tree).items()}
     cx.state.changes.update({slot: slot.first for slot in carried.values()})
     header = frame.scope
@@ -150,7 +155,9 @@ class _RunTimeLoop:
         for name, first in self.firsts.items():
             for leaf in leaves(first):
                 if not numbers.is_tensor(leaf):
-                    refuse(f"a run-time loop carries only tensors, and `{name}` is {describe(leaf)}", _SUGGESTION)
+                    refuse(
+                        f"a run-time loop carries only tensors, and `{name}` is {describe(leaf)}", _SUGGESTION, "loop"
+                    )
                 self.leaves[name].append(_Leaf(leaf, numbers.type_of(leaf), numbers.is_weak(leaf)))
         self.all = [leaf for group in self.leaves.values() for leaf in group]
 
@@ -158,11 +165,15 @@ class _RunTimeLoop:
         """The counter's first value, and the count."""
         with self.cx.at(source):
             if source.start is None or source.stop is None or len(self.tree.names) != 1:
-                refuse("a counted loop has one counter and both ends, as in `for i in 0..n`")
+                refuse("a counted loop has one counter and both ends, as in `for i in 0..n`", kind="loop")
             ends = [self.cx.operand(source.start), self.cx.operand(source.stop)]
             start, stop = numbers.unified([numbers.size(x, "an end") if type(x) is float else x for x in ends])
             if start.rank or stop.rank or not start.dtype.is_integer:
-                refuse(f"a loop counts between integer scalars, not {describe(ends[0])} and {describe(ends[1])}")
+                refuse(
+                    f"a loop counts between integer scalars, not {describe(ends[0])} and {describe(ends[1])}",
+                    "convert with `int32(...)`",
+                    "loop",
+                )
             if (known := numbers.difference(stop, start)) is not None:
                 return start, constant(max(0, known), int32 if known <= int32.limits[1] else int64)
             if start.dtype in (int32, int64):
@@ -202,7 +213,7 @@ class _RunTimeLoop:
             if count and numbers.awaits_run(count):
                 raise Unknowable
             hint = "count with `for i in 0..n`, where `n` is a number or a size"
-            refuse("`yield` needs a trip count that is known at compile time", hint)
+            refuse("`yield` needs a trip count that is known at compile time", hint, "loop")
 
     def _named(self, values: Sequence[Value]) -> dict[str, Value]:
         named: dict[str, Value] = with_leaves(Bundle(dict(self.firsts.items())), values).entries

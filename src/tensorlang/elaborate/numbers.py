@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate.values import Probe, Sizes, Unknowable, Value, Weak, describe, mismatch, single
 from tensorlang.ir import (
     CONSTANT,
@@ -69,7 +70,7 @@ def floats(value: Value) -> Array:
     try:
         return _numbers(value).astype(np.float64)
     except OverflowError:
-        refuse(f"{describe(value)} is too large for a float")
+        refuse(f"{describe(value)} is too large for a float", kind="shape")
 
 
 def weak(array: Array) -> Value:
@@ -93,7 +94,7 @@ def tensor(value: Value, dtype: DType | None = None) -> Node:
         return constant(value, boolean)
     dtype = dtype or natural
     if dtype is boolean or (natural.is_float and not dtype.is_float):
-        refuse(f"{describe(value)} cannot become {dtype}", f"convert it with `{dtype}(...)`")
+        refuse(f"{describe(value)} cannot become {dtype}", f"convert it with `{dtype}(...)`", "type")
     if isinstance(value, Probe):
         return e.convert(value.node, dtype)
     if isinstance(value, Polynomial):
@@ -102,7 +103,7 @@ def tensor(value: Value, dtype: DType | None = None) -> Node:
         return constant(floats(value), dtype)
     for number in _numbers(value).flat:
         if not dtype.limits[0] <= number <= dtype.limits[1]:
-            refuse(f"{describe(number)} does not fit in {dtype}", "use a wider type, such as `int64(...)`")
+            refuse(f"{describe(number)} does not fit in {dtype}", "use a wider type, such as `int64(...)`", "type")
     return constant(_numbers(value), dtype)
 
 
@@ -137,11 +138,11 @@ def unified(values: Sequence[Value], floating: bool = False) -> list[Node]:
     dtypes = [type_of(value).dtype for value in values]
     strong = list(dict.fromkeys(dtype for dtype, value in zip(dtypes, values) if not is_weak(value)))
     if boolean in strong and (numbers := [dtype for dtype in dtypes if dtype is not boolean]):
-        refuse(f"cannot mix bool with {numbers[0]}", f"convert the bool with `{numbers[0]}(...)`")
+        refuse(f"cannot mix bool with {numbers[0]}", f"convert the bool with `{numbers[0]}(...)`", "type")
     rivals = [dtype for dtype in strong if dtype.is_float] or strong or [int32]
     if len(rivals) > 1:
         wider = max(rivals, key=lambda dtype: dtype.bytes)
-        refuse(f"cannot mix {rivals[0]} with {rivals[1]}", f"convert one of them, as in `{wider}(...)`")
+        refuse(f"cannot mix {rivals[0]} with {rivals[1]}", f"convert one of them, as in `{wider}(...)`", "type")
     dtype = rivals[0]
     if dtype.is_integer and (floating or float32 in dtypes):
         dtype = float32
@@ -157,13 +158,23 @@ def elementwise(op: e.Elementwise, *operands: Value) -> Value:
     nodes = unified(values, floating=op.kinds == e.FLOATS)
     if (dtype := nodes[0].dtype).kind not in op.kinds:
         hint = "convert it with `int32(...)` or `float32(...)`" if dtype is boolean else None
-        refuse(f"expected {'numbers' if 'float' in op.kinds else 'integers'}, found {dtype}", hint)
+        refuse(f"expected {'numbers' if 'float' in op.kinds else 'integers'}, found {dtype}", hint, "type")
     if op in (e.floor_div, e.mod) and dtype.is_integer:
         nodes[1] = checks.nonzero(nodes[1])
+    _check_broadcast([node.shape for node in nodes])
     result = op(*nodes)
     if result.dtype is boolean and all(isinstance(value, bool) for value in values):
         return bool(filled_with(result))
     return keeping_probe(result, values)
+
+
+def _check_broadcast(shapes: Sequence[Shape]) -> None:
+    if len(set(filter(None, shapes))) > 1:
+        try:
+            broadcast_shapes(*shapes)
+        except CompileError as error:
+            hint = "sizes are matched from the last axis, and must be equal or 1; `x.expanded(at: ...)` adds an axis"
+            refuse(error.message, hint, "shape")
 
 
 def keeping_probe(result: Node, values: Sequence[Value]) -> Value:
@@ -179,13 +190,13 @@ def _fold(op: e.Elementwise, values: Sequence[Value]) -> Value:
         algebra = kinds <= {int, Polynomial} and op in (e.add, e.sub, e.mul, e.neg)
         return _EXACT[op.name](*values) if algebra else None
     if Weak in kinds:
-        broadcast_shapes(*(type_of(value).shape for value in values))
+        _check_broadcast([type_of(value).shape for value in values])
     if op.name in _EXACT and all(type_of(value).dtype is int32 for value in values):
         right = _numbers(values[-1])
         if op in (e.floor_div, e.mod) and np.any(right == 0):
             return None
         if op is e.pow_ and np.any((right > 100_000) & (abs(_numbers(values[0])) > 1)):
-            refuse("this power is too large")
+            refuse("this power is too large", kind="shape")
         if op is not e.pow_ or np.all(right >= 0):
             if kinds == {int}:
                 return _EXACT[op.name](*values)
@@ -211,7 +222,11 @@ def stacked(entries: Sequence[Value]) -> Value:
     entries = [single(entry) for entry in entries]
     shapes = list(dict.fromkeys(type_of(entry).shape for entry in entries))
     if len(shapes) > 1:
-        refuse(f"a tensor's entries must have one shape, not {show_shape(shapes[0])} and {show_shape(shapes[1])}")
+        refuse(
+            f"a tensor's entries must have one shape, not {show_shape(shapes[0])} and {show_shape(shapes[1])}",
+            "make the rows equally long, or use a list: `{a, b}`",
+            "shape",
+        )
     if all(type(entry) in (int, float, Weak) for entry in entries):
         floating = not entries or any(type_of(entry).dtype.is_float for entry in entries)
         return Weak(np.stack([(floats if floating else _numbers)(x) for x in entries]) if entries else np.zeros(0))
@@ -283,10 +298,14 @@ def shape(value: Value) -> Shape:
     for entry in result:
         if isinstance(entry, int):
             if entry < 0:
-                refuse(f"the shape {show_shape(result)} has a negative size")
+                refuse(
+                    f"the shape {show_shape(result)} has a negative size",
+                    "only `reshaped` takes -1, and for one size",
+                    "shape",
+                )
             count *= max(entry, 1)
     if count >= 2**48:
-        refuse(f"the shape {show_shape(result)} is too large")
+        refuse(f"the shape {show_shape(result)} is too large", kind="shape")
     return result
 
 
@@ -295,10 +314,11 @@ def axes(value: Value, rank: int) -> tuple[int, ...]:
     given = [whole(axis) for axis in sizes(value, "an axis or a list of axes")]
     for axis in given:
         if not -rank <= axis < rank:
-            refuse(f"there is no axis {axis} in a tensor of rank {rank}")
+            hint = "axes count from 0, and -1 is the last" if rank else "a scalar has no axes"
+            refuse(f"there is no axis {axis} in a tensor of rank {rank}", hint, "shape")
     result = tuple(axis % rank for axis in given)
     if len(set(result)) < len(result):
-        refuse(f"an axis is repeated in {{{', '.join(map(str, given))}}}")
+        refuse(f"an axis is repeated in {{{', '.join(map(str, given))}}}", kind="shape")
     return result
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.numbers import elementwise
 from tensorlang.elaborate.values import Sizes, Value, Weak, describe, single
-from tensorlang.ir import Node, Polynomial, param, refuse, show_shape
+from tensorlang.ir import Node, Polynomial, Size, current_origin, param, refuse, show_shape
 from tensorlang.ir.ops import checks
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.products import dot
@@ -32,7 +32,7 @@ def binary(operator: str, a: Value, b: Value) -> Value:
     if operator == "/" and isinstance(a, Polynomial) and isinstance(b, int | Polynomial):
         return exact_quotient(a, b) or elementwise(e.div, a, b)
     if operator[0] in "<>" and boolean in (numbers.type_of(a).dtype, numbers.type_of(b).dtype):
-        refuse(f"`{operator}` compares numbers, not bool", "join comparisons with `&&`, as in `0 < x && x < 5`")
+        refuse(f"`{operator}` compares numbers, not bool", "join comparisons with `&&`, as in `0 < x && x < 5`", "type")
     return elementwise(_PRIMITIVES[operator], *((b, a) if operator[0] == ">" else (a, b)))
 
 
@@ -46,7 +46,10 @@ def _on_other_values(operator: str, a: Value, b: Value) -> Value:
     for value in (a, b):
         if not isinstance(value, str | tuple):
             numbers.type_of(value)
-    refuse(f"cannot apply `{operator}` to {describe(a)} and {describe(b)}")
+    hint = "a tensor is written `[1, 2]`, and `+` joins two lists or two shapes"
+    if isinstance(a, str) or isinstance(b, str):
+        hint = 'give `print` several values: `print("loss", loss)`'
+    refuse(f"cannot apply `{operator}` to {describe(a)} and {describe(b)}", hint, "type")
 
 
 def _same(a: Value, b: Value) -> bool:
@@ -88,13 +91,21 @@ def _integer_power(x: Node, y: Node, known: int | None) -> Node:
     if known is not None and known >= 0:
         return numbers.tensor(_product(x, known)) if known else full(x.type, 1)
     if known is not None:
-        refuse("an integer cannot be raised to a negative integer power", "convert it with `float32(...)`")
+        refuse("an integer cannot be raised to a negative integer power", "convert it with `float32(...)`", "type")
     y = checks.require(y, e.less_equal(0, y), ["an integer cannot be raised to the negative power ", y])
     result = full(x.type, 1)
     for bit in range(max(1, (y.bounds or y.dtype.limits)[1].bit_length())):
         result = e.select(e.equal(e.and_(e.shift_right(y, bit), 1), 1), e.mul(result, x), result)
         x = e.mul(x, x)
     return result
+
+
+def _product_hint(a: Node, b: Node, inner: Size) -> str | None:
+    if (origin := current_origin()) and origin.span.source.library:
+        return f"this takes {inner} values along its input's last axis; change the input, or the layer's `inputs`"
+    if a.rank == b.rank == 2 and (a.shape[1] == b.shape[1] or a.shape[0] == b.shape[0]):
+        return f"transpose one side: `{'a @ b.transposed()' if a.shape[1] == b.shape[1] else 'a.transposed() @ b'}`"
+    return None
 
 
 def matmul(left: Value, right: Value) -> Value:
@@ -104,17 +115,17 @@ def matmul(left: Value, right: Value) -> Value:
     a, b = [param(numbers.type_of(x)) for x in (left, right)] if weak else numbers.unified([left, right])
     shapes = f"cannot multiply {show_shape(a.shape)} by {show_shape(b.shape)}"
     if a.dtype is boolean:
-        refuse("`@` multiplies numbers, not bool", "convert with `int32(...)` or `float32(...)`")
+        refuse("`@` multiplies numbers, not bool", "convert with `int32(...)` or `float32(...)`", "type")
     if not a.rank or not b.rank:
-        refuse(f"{shapes}: `@` takes no scalars", "scale with `*`")
+        refuse(f"{shapes}: `@` takes no scalars", "scale with `*`", "shape")
     if (inner := a.shape[-1]) != (other := b.shape[-min(2, b.rank)]):
-        refuse(f"{shapes}: {inner} is not {other}")
+        refuse(f"{shapes}: {inner} is not {other}", _product_hint(a, b, other), "shape")
     # A batch axis is labelled by its distance from the end; rows are 0, the inner axis 1 and columns 2.
     first, second = (dict(zip(range(2 - x.rank, 0), x.shape)) for x in (a, b))
     for label in first.keys() & second.keys():
         if first[label] != second[label]:
             if 1 not in (first[label], second[label]):
-                refuse(f"{shapes}: the batch size {first[label]} is not {second[label]}")
+                refuse(f"{shapes}: the batch size {first[label]} is not {second[label]}", kind="shape")
             del (first if first[label] == 1 else second)[label]
     if weak:
         exact = a.dtype is b.dtype and a.dtype.is_integer

@@ -69,6 +69,8 @@ class Registry:
         self._new: dict[Variable, Place] = {}
         self.owners: dict[Variable, str] = {}
         """For a variable that was made when a function was first compiled, its name; for a top-level loop, ""."""
+        self.firsts: dict[Variable, Array] = {}
+        """The first value of each of those, to which a checkpoint from before it was made takes it back."""
         self.uncompiled: dict[tuple[Place, Func], str | None] = {}
         """The name of each function so far, or None once it has been compiled."""
         self.waiting: dict[str, tuple[Array, str]] = {}

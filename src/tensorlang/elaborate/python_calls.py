@@ -42,7 +42,9 @@ def namespace(name: str, module: ModuleType) -> Namespace:
         if callable(member):
             return Builtin(name=f"{name}.{key}", run=partial(_call, f"{name}.{key}", member))
         if (value := from_python(member)) is None:
-            refuse(f"`{name}.{key}` is a Python {type(member).__name__}, which Tensorlang has no value for")
+            refuse(
+                f"`{name}.{key}` is a Python {type(member).__name__}, which Tensorlang has no value for", kind="python"
+            )
         return value
 
     return Namespace(name, dict.fromkeys(vars(module)), load)
@@ -52,7 +54,7 @@ def _annotation(name: str, text: str) -> t.Annotation:
     try:
         return parse_annotation(Source(name, text, library=True))
     except CompileError as error:
-        refuse(f'`{name}` has the annotation "{text}", which is not a type: {error.message}')
+        refuse(f'`{name}` has the annotation "{text}", which is not a type: {error.message}', kind="python")
 
 
 def _call(
@@ -90,7 +92,7 @@ def _call(
         return _bundled(cx.effect(python.caller(with_arrays, gives), list(passed.values()), gives))
     if not cx.at_top_level:
         hint = 'annotate it, as in `def f(x: "float32<n>") -> "float32<n, 2>"`, or with `-> None`'
-        refuse(f"`{name}` must declare its result to be called in a function, a loop or an `if`", hint)
+        refuse(f"`{name}` must declare its result to be called in a function, a loop or an `if`", hint, "python")
     if not cx.host.runs:
         raise Unknowable
     arrays = [node.attrs["value"] for node in run_so_far(cx, list(passed.values()))]
@@ -118,5 +120,5 @@ def _to_python(value: Value) -> Any:
     if isinstance(value, tuple):
         return (tuple if isinstance(value, Sizes) else list)(map(_to_python, value))
     if not isinstance(value, DType | str | int | float):
-        refuse(f"{describe(value)} cannot be passed to Python")
+        refuse(f"{describe(value)} cannot be passed to Python", kind="python")
     return value.numpy if isinstance(value, DType) else value

@@ -63,7 +63,7 @@ class Session:
                 finally:
                     self.cx.variables.fix_names()
         except RecursionError:
-            raise CompileError(calls.RECURSION[0], origin, calls.RECURSION[1]) from None
+            raise CompileError(calls.RECURSION[0], origin, calls.RECURSION[1], "recursion") from None
         except MemoryError:
             raise CompileError("there is not enough memory for this", origin) from None
         except Error as error:
@@ -140,10 +140,18 @@ class Session:
             tf, inner = self.cx.library.get("tf"), tree.path.removeprefix("tensorflow:")
             module = tf.get(inner) if inner else tf
             return module if isinstance(module, Namespace) else refuse(f"`tf.{inner}` is not a module")
-        found = host.find(tree.path, tree.span.source)
+        try:
+            found = host.find(tree.path, tree.span.source)
+        except CompileError as error:
+            error.kind, error.hint = "import", error.hint or "put it beside this file, or name its folder with `--root`"
+            raise
         if found in self._running:
             cycle = [*self._running[self._running.index(found) :], found]
-            refuse(f"these imports form a cycle: {' -> '.join(source.path for source in cycle)}")
+            refuse(
+                f"these imports form a cycle: {' -> '.join(source.path for source in cycle)}",
+                "move what they share into a third file",
+                "import",
+            )
         if found in self._modules:
             return self._modules[found]
         if isinstance(found, Source):

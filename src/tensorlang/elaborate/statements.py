@@ -34,13 +34,17 @@ def _binding(cx: Context, tree: t.Binding) -> Value:
             cx.evaluate(tree.value)
             raise old.error
         if isinstance(old, Carried):
-            refuse(f"`{name}` is carried, so plain `=` would not change it", f"write `emit {name} = ...`, or use `let`")
+            refuse(
+                f"`{name}` is carried, so plain `=` would not change it",
+                f"write `emit {name} = ...`, or use `let`",
+                "lost-assignment",
+            )
         if scope and scope is not cx.frame.scope and not isinstance(old, Forward):
             hint = (
                 f"carry it and `emit` it (`for ...; {name} = {name} {{ emit {name} = ... }}`), write "
                 f"`{name} = if ...`, declare it with `var`, or make a new name with `let {name} = ...`"
             )
-            refuse(f"this change to `{name}` would be lost at the end of the block", hint)
+            refuse(f"this change to `{name}` would be lost at the end of the block", hint, "lost-assignment")
     value = cx.evaluate_at(tree, name, tree.value)
     if tree.annotation:
         (value,) = annotated(cx, [(name, tree.annotation, value)], fills=True)
@@ -68,9 +72,9 @@ def _update(cx: Context, tree: t.Update) -> Value:
                 holder = RULES[type(link)](cx, link, holder)
     if not isinstance(holder, Variable):
         hint = "`x.updated(at: i, to: v)` gives a changed copy"
-        refuse(f"only a `var` can be updated in place, and this is {describe(holder)}", hint)
+        refuse(f"only a `var` can be updated in place, and this is {describe(holder)}", hint, "variable")
     if len(indices) > 1:
-        refuse("an update takes its positions in one pair of brackets", "write `w[i, j] = ...`")
+        refuse("an update takes its positions in one pair of brackets", "write `w[i, j] = ...`", "variable")
     if not indices:
         return variables.update(cx, holder, cx.evaluate(tree.value), holder.name)
     items, value = subscripts(cx, indices[0]), cx.operand(tree.value)
@@ -90,14 +94,14 @@ def _emit(cx: Context, tree: t.Emit) -> Value:
     outputs = frame.loop.yields if frame.loop else frame.outputs
     key = output_key(tree, len(outputs))
     if key in outputs:
-        refuse(f"`{key}` is {'yielded' if frame.loop else 'emitted'} twice", "give each output its own name")
+        refuse(f"`{key}` is {'yielded' if frame.loop else 'emitted'} twice", "give each output its own name", "loop")
     if frame.loop:
         _check_yield(cx, frame.loop, key, value)
     elif frame.is_function:
         for leaf in leaves(value):
             if isinstance(leaf, Function):
                 hint = "a macro, which has attributes and no `()`, may emit anything"
-                refuse(f"{describe(leaf)} cannot be an output of a function", hint)
+                refuse(f"{describe(leaf)} cannot be an output of a function", hint, "emit")
     runs_later = frame.loop.state.repeats if frame.loop else frame.is_function and not frame.module.library
     outputs[key] = cx.snapshot(value) if runs_later else value
     if tree.name:
@@ -107,18 +111,20 @@ def _emit(cx: Context, tree: t.Emit) -> Value:
 
 def _check_yield(cx: Context, loop: Loop, key: str | int, value: Value) -> None:
     if cx.state is not loop.state:
-        refuse("`yield` cannot stand in an `if` that is decided at run time", "write `yield name = if ...`")
+        refuse("`yield` cannot stand in an `if` that is decided at run time", "write `yield name = if ...`", "emit")
     if key in loop.carried:
-        refuse(f"`{key}` is carried, so it cannot also be yielded", f"use another name: `yield all = {key}`")
+        refuse(f"`{key}` is carried, so it cannot also be yielded", f"use another name: `yield all = {key}`", "emit")
 
 
 def _emit_carried(cx: Context, tree: t.Emit, loop: Loop, value: Value) -> Value:
     name = output_key(tree, 0)
     if not isinstance(name, str):
-        refuse("`emit` in a loop sets a carried name", "write `emit name = ...`, or collect values with `yield`")
+        refuse(
+            "`emit` in a loop sets a carried name", "write `emit name = ...`, or collect values with `yield`", "loop"
+        )
     if name not in loop.carried:
         hint = nearest(name, loop.carried) or f"give it a first value, as in `for ...; {name} = 0 {{`, or `yield` it"
-        refuse(f"`{name}` is not carried by this loop", hint)
+        refuse(f"`{name}` is not carried by this loop", hint, "loop")
     carry(cx, loop.carried[name], value)
     if (scope := cx.scope_of(name)) and scope.names[name] is not loop.carried[name]:
         cx.bind(name, loop.carried[name])

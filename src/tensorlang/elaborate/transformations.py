@@ -48,15 +48,24 @@ def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Tr
     def register(apply: Transformation) -> Transformation:
         def run(cx: Context, attributes: dict[str, Value], args: list[Value], keywords: dict[str, Value]) -> Value:
             if len(args) < 2 * extra:
-                refuse(f"`{name}[...]` takes the function's inputs and then a vector")
+                refuse(
+                    f"`{name}[...]` takes the function's inputs and then a vector",
+                    f"write `{name}[f](x, v)`",
+                    "transformation",
+                )
             inputs: Inputs = dict([*enumerate(args[: len(args) - extra]), *keywords.items()])
             last = args[len(args) - extra :]
-            return _at_some_width(cx, Bundle(inputs), lambda given: apply(cx, given, *last, **attributes))
+            result = _at_some_width(cx, Bundle(inputs), lambda given: apply(cx, given, *last, **attributes))
+            return cx.transformed(result)
 
         def make(cx: Context, attributes: dict[str, Value], *_: object) -> Value:
             f = attributes["f"] = single(attributes["f"])
             if not isinstance(f, Function | DType) or (isinstance(f, Function) and f.is_macro):
-                refuse(f"`{name}` transforms a function, not {describe(f)}")
+                refuse(
+                    f"`{name}` transforms a function, not {describe(f)}",
+                    f"the function goes in `[]` and its inputs in `()`: `{name}[f](x)`",
+                    "transformation",
+                )
             like = f.inputs_like if isinstance(f, Function) else None
             return Builtin(name=f"{name}[{f.name}]", run=run, attributes=attributes, like=like)
 
@@ -136,8 +145,15 @@ def _key_of(f: Value, inputs: Inputs, wanted: int | str) -> int | str:
     if wanted in inputs:
         return wanted
     if wanted in names or isinstance(wanted, int):
-        refuse(f"`{f.name}` is differentiated by its input `{wanted}`, which this call does not give")
-    refuse(f"`{f.name}` has no input `{wanted}`", nearest(wanted, names))
+        refuse(
+            f"`{f.name}` is differentiated by its input `{wanted}`, which this call does not give",
+            kind="transformation",
+        )
+    refuse(
+        f"`{f.name}` has no input `{wanted}`",
+        nearest(wanted, names) or f"it takes {', '.join(names) or 'none'}",
+        "transformation",
+    )
 
 
 def _vary(cx: Context, f: Value, inputs: Inputs, wanted: int | str, bindings: dict[Node, Node]) -> Value:
@@ -148,7 +164,9 @@ def _vary(cx: Context, f: Value, inputs: Inputs, wanted: int | str, bindings: di
     def vary(leaf: Value) -> Node:
         (node,) = numbers.unified([numbers.tensor(leaf, dtype) if dtype else leaf], floating=numbers.is_weak(leaf))
         if not node.dtype.is_float:
-            refuse(f"cannot differentiate by an input of {node.type}", "convert it with `float32(...)`")
+            refuse(
+                f"cannot differentiate by an input of {node.type}", "convert it with `float32(...)`", "transformation"
+            )
         return _stand_in(bindings, node)
 
     inputs[key] = map_leaves(unwrapped(inputs[key]), vary)
@@ -171,7 +189,11 @@ def _first_output(f: Value, trace: _Trace) -> Node:
     if not isinstance(first, Node) or not first.dtype.is_float:
         if isinstance(first, Node) and (known := numbers.known_array(first)) is not None and known.ndim == 0:
             return e.convert(first, numbers.type_of(0.0).dtype)
-        refuse(f"cannot differentiate `{f.name}`, whose first output is {describe(first)} and not a float")
+        refuse(
+            f"cannot differentiate `{f.name}`, whose first output is {describe(first)} and not a float",
+            "`emit` a float first",
+            "transformation",
+        )
     return first
 
 
@@ -190,7 +212,7 @@ def _value_and_grad(cx: Context, inputs: Inputs, f: Value, wrt: Value) -> Bundle
         named = named_variables(cx, wrt, "wrt")
         for name, variable in named.items():
             if not variable.type.dtype.is_float:
-                refuse(f"cannot differentiate by `{name}`, which is {variable.type}")
+                refuse(f"cannot differentiate by `{name}`, which is {variable.type}", kind="transformation")
         held = {variable: _stand_in(bindings, cx.state.read(variable)) for variable in dict.fromkeys(named.values())}
         varied = Bundle({name: held[variable] for name, variable in named.items()})
     with cx.using(differentiated=frozenset(held) if held else cx.differentiated):
@@ -198,7 +220,7 @@ def _value_and_grad(cx: Context, inputs: Inputs, f: Value, wrt: Value) -> Bundle
     first = _first_output(f, trace)
     if first.rank:
         hint = "reduce it with `.sum()` or `.mean()`, or use `jacobian`"
-        refuse(f"a gradient needs a scalar, but the first output of `{f.name}` is {first.type}", hint)
+        refuse(f"a gradient needs a scalar, but the first output of `{f.name}` is {first.type}", hint, "transformation")
     roots = [first, *trace.roots]
     values, grads = vjp(roots, bindings, [full(first.type, 1), *[None] * (len(roots) - 1)])
     by_parameter = dict(zip(bindings, grads))
@@ -277,13 +299,15 @@ def _vmap(cx: Context, inputs: Inputs, f: Value, axes: Value) -> Value:
     def lane(axis: Value, leaf: Value) -> Node:
         node = numbers.tensor(leaf, cx.width if numbers.type_of(single(leaf)).dtype.is_float else None)
         if not node.rank:
-            refuse(f"`vmap` cannot map over the scalar {node.type}", "share it, as in `axes: {0, false}`")
+            refuse(
+                f"`vmap` cannot map over the scalar {node.type}", "share it, as in `axes: {0, false}`", "transformation"
+            )
         node = move_axis(node, numbers.axes(numbers.whole(axis, "an axis"), node.rank)[0], 0)
         return _stand_in(bindings, node, TensorType(node.dtype, node.shape[1:]))
 
     axes = axes if isinstance(axes := single(axes), tuple) else (axes,) * len(inputs)
     if len(axes) != len(inputs):
-        refuse(f"`axes` has {len(axes)} entries, but `{f.name}` is given {len(inputs)} inputs")
+        refuse(f"`axes` has {len(axes)} entries, but `{f.name}` is given {len(inputs)} inputs", kind="transformation")
     like = f.inputs_like if isinstance(f, Function) else None
     order = {parameter.name: position for position, parameter in enumerate(like.tree.inputs or ())} if like else {}
     for key, axis in zip(
@@ -294,13 +318,21 @@ def _vmap(cx: Context, inputs: Inputs, f: Value, axes: Value) -> Value:
     counts = list(dict.fromkeys(node.shape[0] for node in bindings.values()))
     if len(counts) != 1:
         found = f"axes of sizes {counts[0]} and {counts[1]}" if counts else "no input"
-        refuse(f"`vmap` needs inputs with one size to map over, but has {found}")
+        refuse(
+            f"`vmap` needs inputs with one size to map over, but has {found}",
+            "share an input with `axes: {0, false}`",
+            "transformation",
+        )
     stream = param(cx.stream.type)
     trace = _trace(cx, f, inputs, {cx.stream: stream})
     for slot, node in trace.changes.items():
         if slot is not cx.stream and node is not cx.state.read(slot):
             effect = "has an effect, such as `print` or `assert`" if slot is EFFECTS else f"updates `{slot.name}`"
-            refuse(f"`vmap` allows no effects but random draws, and `{f.name}` {effect}")
+            refuse(
+                f"`vmap` allows no effects but random draws, and `{f.name}` {effect}",
+                "move the effect out, or use a `for` loop",
+                "transformation",
+            )
     if cx.stream not in trace.changes:
         return trace.rebuilt(vmap(trace.outputs, bindings, counts[0])[0])
     draws = stream, trace.changes[cx.stream]
@@ -329,12 +361,15 @@ def _custom_grad(cx: Context, inputs: Inputs, f: Value, backward: Value) -> Valu
     ordered = [inputs[_key_of(f, inputs, position)] for position in range(len(inputs))]
     pulled = _trace(cx, backward, dict(enumerate([*ordered, trace.rebuilt(outputs), trace.rebuilt(cotangents)])))
     if any(node is not cx.state.read(slot) for slot, node in pulled.changes.items()):
-        refuse("a `backward` function cannot have effects")
+        refuse("a `backward` function cannot have effects", kind="transformation")
     given, wanted = list(leaves(pulled.result)), list(leaves(tuple(ordered)))
     for kept in (numbers.is_tensor, lambda leaf: numbers.type_of(leaf).dtype.is_float, lambda leaf: leaf in bindings):
         wanted = wanted if len(wanted) == len(given) else [leaf for leaf in wanted if kept(leaf)]
     if len(given) != len(wanted):
-        refuse(f"`backward` must give a gradient for each of the {len(wanted)} float inputs, but gives {len(given)}")
+        refuse(
+            f"`backward` must give a gradient for each of the {len(wanted)} float inputs, but gives {len(given)}",
+            kind="transformation",
+        )
     grads = {leaf: g for leaf, g in zip(wanted, given) if isinstance(leaf, Node) and leaf in bindings}
     checked = [_like(p, _weakened(grads[p]), "a gradient from `backward`")[0] for p in bindings]
     return trace.commit(cx, custom_grad(trace.roots, bindings, outputs, cotangents, checked))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -48,6 +49,8 @@ class _Trials:
     def __init__(self, session: CheckingSession, closure: Closure) -> None:
         self.session, self.cx, self.closure = session, session.cx, closure
         self.sizes: dict[str, int] = {}
+        self.loose: set[str] = set()
+        """The sizes that promise nothing: `?`, and names whose own values are unknowable."""
         self.families: set[Family] = set()
 
     def errors(self) -> list[tuple[Error, t.Tree | None]]:
@@ -63,6 +66,8 @@ class _Trials:
 
     def _open_size(self, name: str) -> Size:
         self.sizes.setdefault(name, _DIVISIBLE * (len(self.sizes) + 2))
+        if not name.isidentifier() or isinstance(self.cx.nearby(name), Invalid):
+            self.loose.add(name)
         return named_size(name)
 
     def _usual(self, family: Family) -> DType:
@@ -70,10 +75,10 @@ class _Trials:
         return usual_member(family)
 
     def _needs_numbers(self, error: Error) -> bool:
-        """`?` promises nothing, so it may be whatever the code needs. A message ends with its reason."""
+        """A loose size may be whatever the code needs. A message ends with its reason."""
         reason = error.message.rpartition(": ")[2]
-        anonymous = any(name in reason for name in self.sizes if not name.isidentifier())
-        return anonymous or error.kind == "internal" or (error.kind == "open-size" and bool(self.sizes))
+        loose = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", reason) for name in self.loose)
+        return loose or error.kind == "internal" or (error.kind == "open-size" and bool(self.sizes))
 
     def _statement(self, fault: Fault) -> t.Tree | None:
         source, start, end = self.closure.tree.span

@@ -241,7 +241,10 @@ def output(bundle: Bundle, key: str | int) -> Value:
         if isinstance(key, int) and -len(entries) <= key < len(entries):
             return list(entries.values())[key]
         inner = next(iter(entries.values())) if len(entries) == 1 else None
-    refuse(f"there is no output `{key}` in {describe(last)}", nearest(str(key), map(str, last.entries)))
+    hint = nearest(str(key), map(str, last.entries)) or f"a function or loop gives one with `emit {key} = ...`"
+    if isinstance(key, int):
+        hint = "positions count from 0"
+    refuse(f"there is no output `{key}` in {describe(last)}", hint, "unknown-member")
 
 
 def leaves(value: Value) -> Iterator[Value]:
@@ -333,8 +336,22 @@ def mismatch(wanted: str, value: Value) -> NoReturn:
     hint = None
     if isinstance(value, Bundle) and value.entries:
         hint = f"pick one output, as in `r:{next(iter(value.entries))}`"
+    elif isinstance(value, Bundle):
+        hint = "a function gives its result with `emit`, and a loop with a carried name or `yield`"
+    elif isinstance(value, Function) and "receiver" in value.attributes:
+        hint = f"call the method: `x.{value.name}()`"
     elif isinstance(value, Function):
         hint = f"give it its attributes: `{value.name}[...]`" if value.is_macro else f"call it: `{value.name}(...)`"
     elif type(value) is tuple and "tensor" in wanted:
         hint = "a tensor is written `[1, 2]`, and `stack` makes one from a list"
-    refuse(f"expected {wanted}, found {describe(value)}", hint)
+    elif isinstance(value, str) and "type" in wanted:
+        hint = "a type is written without quotes, as in `float32`"
+    elif isinstance(value, str):
+        hint = "write numbers without quotes"
+    elif wanted.startswith("a function"):
+        hint = "give the function itself, without calling it"
+    elif wanted == "a list":
+        hint = "a list is written in braces, as in `concat({a, b})`"
+    elif isinstance(value, float) and "whole" in wanted:
+        hint = "`/` gives a float; `floorDiv(a, b)` divides and rounds down"
+    refuse(f"expected {wanted}, found {describe(value)}", hint, "type")

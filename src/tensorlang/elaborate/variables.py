@@ -34,9 +34,13 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
     frame, name = cx.frame, tree.name
     if frame.applied_in_loop:
         hint = "apply it before the loop, or loop at compile time with `for i in indices(n)`"
-        refuse("this macro makes variables, which every iteration of the loop would share", hint)
+        refuse("this macro makes variables, which every iteration of the loop would share", hint, "variable")
     if used := input_behind(cx, tree):
-        refuse(f"the variable `{name}` is made once, so it cannot depend on the input `{used}`")
+        refuse(
+            f"the variable `{name}` is made once, so it cannot depend on the input `{used}`",
+            f"give it a constant first value and update it with `{name} = ...`, or use `let`",
+            "variable",
+        )
     place = frame.place.child(tree, name)
     at_once = cx.at_top_level and (not place.variable or cx.variables.is_new(place.variable))
     state = cx.state if at_once else State()
@@ -48,15 +52,15 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
             (value,) = annotated(cx, [(name, tree.annotation, value)], fills=True)
         first = numbers.tensor(value)
     if not all(isinstance(size, int) for size in first.shape) or not (at_once or _is_closed(first, state)):
-        refuse(f"the variable `{name}` is made once, so its first value cannot depend on inputs")
+        refuse(f"the variable `{name}` is made once, so its first value cannot depend on inputs", kind="variable")
     trainable = tree.keyword == "var" and first.dtype.is_float
     if trainable and frame.in_function and cx.training and cx.differentiated is not None:
         hint = "declare it outside the function or in a macro, or use `state`"
-        refuse(f"`{name}` is declared inside a function, where the trainer cannot see it", hint)
+        refuse(f"`{name}` is declared inside a function, where the trainer cannot see it", hint, "variable")
     if variable := place.variable:
         if variable.type != first.type:
             message = f"the variable `{name}` was made as {variable.type}, and now would be {first.type}"
-            refuse(message, "its shape cannot depend on inputs; each application of a macro has its own")
+            refuse(message, "its shape cannot depend on inputs; each application of a macro has its own", "variable")
         if at_once:
             state.changes[variable] = first
         return variable
@@ -65,7 +69,11 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
     if cx.skipping:
         return variable
     if at_once and cx.checkpointed:
-        refuse(f"the variable `{name}` is declared below a checkpoint in the same statement", "declare it above")
+        refuse(
+            f"the variable `{name}` is declared below a checkpoint in the same statement",
+            "declare it above",
+            "variable",
+        )
     cx.variables.add(place, variable)
     if not at_once:
         try:
@@ -81,10 +89,12 @@ def _initialise(cx: Context, variable: Variable, initialiser: State) -> None:
     """Give a variable its first value, unless a restored one waits: then the initialiser must not draw again."""
     if (name := cx.variables.waiting_name(variable)) is None:
         run_now(cx, initialiser, [])
+        if cx.host.runs:
+            cx.variables.firsts[variable] = variable.storage.copy()
         return
     saved, _ = cx.variables.waiting[name]
     if type_of(saved) != variable.type:
-        refuse(f"{name} is {type_of(saved)} in the restored file, but {variable.type} in the program")
+        refuse(f"{name} is {type_of(saved)} in the restored file, but {variable.type} in the program", kind="variable")
     variable.storage[...] = saved
     del cx.variables.waiting[name]
 
@@ -102,12 +112,16 @@ def _is_closed(node: Node, state: State) -> bool:
 
 def update(cx: Context, variable: Variable, value: Value, name: str) -> Node:
     if cx.training and variable in (cx.differentiated or ()):
-        refuse(f"the loss updates `{name}`, which is being trained", "declare it with `state` in place of `var`")
+        refuse(
+            f"the loss updates `{name}`, which is being trained",
+            "declare it with `state` in place of `var`",
+            "variable",
+        )
     value = cx.present(single(value))
     node = numbers.conformed(value, variable.type)
     if node is None:
         hint = f"a variable keeps its type and shape; `let {name} = ...` makes a new name"
-        refuse(f"the variable `{name}` is {variable.type}, so it cannot be given {describe(value)}", hint)
+        refuse(f"the variable `{name}` is {variable.type}, so it cannot be given {describe(value)}", hint, "variable")
     cx.state.changes[variable] = node
     return node
 
@@ -118,16 +132,17 @@ def reachable(cx: Context, root: Value) -> Bundle:
     pending = [root]
     while pending:
         for value in leaves(pending.pop()):
+            if isinstance(value, Invalid) and isinstance(value.error, Unknowable):
+                raise Unknowable
             if id(value) not in seen:
                 seen[id(value)] = value
-                pending += _uses(value)
+                pending += uses(value)
     found = cx.variables.by_name().items()
     return Bundle({name: variable for name, variable in found if variable.trainable and id(variable) in seen})
 
 
-def _uses(value: Value) -> Iterator[Value]:
-    if isinstance(value, Invalid) and isinstance(value.error, Unknowable):
-        raise Unknowable
+def uses(value: Value) -> Iterator[Value]:
+    """What a function or a module refers to."""
     if isinstance(value, Forward):
         yield value.resolve()
     elif isinstance(value, Namespace) and not value.load:
@@ -160,5 +175,5 @@ def named_variables(cx: Context, given: Value, attribute: str) -> dict[str, Vari
     for leaf in leaves(given):
         if not isinstance(leaf, Variable):
             hint = "take them from `variables[f]`; `let` and `emit` give only a variable's present value"
-            refuse(f"`{attribute}` takes variables, not {describe(leaf)}", hint)
+            refuse(f"`{attribute}` takes variables, not {describe(leaf)}", hint, "variable")
     return {leaf.name: leaf for leaf in leaves(given)}

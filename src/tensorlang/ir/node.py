@@ -54,7 +54,11 @@ class Op:
         key = (self, args, tuple(sorted(attrs.items())), _origin.get() if fallible else None)
         if (node := _interned.get(key)) is not None:
             return node
-        inferred = self.infer(*args, **attrs)
+        try:
+            inferred = self.infer(*args, **attrs)
+        except CompileError as error:
+            error.kind = "shape" if error.kind == CompileError.kind else error.kind
+            raise
         if self.simplify and (simpler := self.simplify(*args, **attrs)) is not None:
             return simpler
         if self.folds and self.evaluate and args and all(map(_is_small_constant, args)) and _is_small(inferred):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NoReturn, TypeVar
 
 from tensorlang.diagnostics import CompileError, Span
@@ -10,16 +11,16 @@ from tensorlang.syntax.lexer import RESERVED, Token, reject, tokenize
 
 _T = TypeVar("_T")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_HABITS = {
-    "and": "write `&&`",
-    "or": "write `||`",
-    "not": "write `!`",
-    "def": "a function is written `func name(x) { ... }`",
-    "elif": "write `else if`",
-    "while": "write `for name = first; condition { ... }`",
+_FIXES = {
     "..": "a range stands only in an index or after `in`; `range(n)` makes a tensor",
     ":": "a keyword is `name: value`, with a space; an output is `r:name`, with none",
-    "=": "`==` compares, and a keyword is written `name: value`",
+    "=": "only a name can be bound; `==` compares, and a keyword is written `name: value`",
+    "else": "`else` follows the `}` of an `if`",
+}
+_MISSING = {
+    "a value": "add the value that is missing before it",
+    "the end of the statement": "join the two with an operator, or start a new line",
+    "`{`": "a block is written in braces, even if it has one statement",
 }
 
 
@@ -52,7 +53,7 @@ class Cursor:
 
     def name(self) -> str:
         if self.token.kind in RESERVED:
-            self.fail(f"`{self.token.text}` is a reserved word, so it cannot be a name")
+            self.fail(f"`{self.token.text}` is a reserved word, so it cannot be a name", "choose another name")
         return self.expect("name", "a name").text
 
     @property
@@ -65,24 +66,40 @@ class Cursor:
     def span_of(self, token: Token) -> Span:
         return Span(self.source, token.start, token.end)
 
-    def fail(self, message: str, hint: str | None = None) -> NoReturn:
-        reject(self.span_of(self.token), message, hint)
+    def fail(self, message: str, hint: str | None = None, kind: str = "syntax") -> NoReturn:
+        reject(self.span_of(self.token), message, hint, kind)
 
     def unexpected(self, wanted: str) -> NoReturn:
         found = "the end of the file" if self.token.kind == "end" else f"`{self.token.text}`"
-        before = self.peek(-1)
-        hint = _HABITS.get(self.token.text) or (_HABITS.get(before.text) if before.kind == "name" else None)
-        if self.token.kind == "=" and not self.token.spaced and before.kind in ("+", "-", "*", "/"):
-            hint = f"there is no `{before.kind}=`; write `x = x {before.kind} y`"
-        self.fail(f"expected {wanted}, found {found}", hint)
+        kind, hint = self.token.kind, _MISSING.get(wanted, f"add {wanted}")
+        if kind in (")", "]", "}") and (wanted == "the end of the statement" or not self.position or self._is_stray()):
+            self.fail(f"this `{kind}` closes nothing", "remove it, or add the bracket that opens it")
+        if kind in RESERVED and self.peek().kind == "=":
+            self.name()
+        self.fail(f"expected {wanted}, found {found}", _FIXES.get(kind, hint))
+
+    def _is_stray(self) -> bool:
+        kinds = [token.kind for token in self.tokens[: self.position + 1]]
+        return sum(kinds.count(closer) - kinds.count(opener) for opener, closer in ("()", "[]", "{}")) > 0
+
+    def never_closed(self, opener: Token) -> NoReturn:
+        closer, hint = _CLOSERS[opener.kind], f"add `{_CLOSERS[opener.kind]}`"
+        line = self.source.text[opener.start :].partition("\n")[0]
+        if closer in line.partition("//")[2] and opener.kind != "{":
+            hint = "`//` starts a comment; to divide and round down, write `floorDiv(a, b)`"
+        reject(self.span_of(opener), f"this `{opener.kind}` is never closed", hint, "unclosed")
 
     def closes(self, opener: Token) -> bool:
         """Pass the bracket that closes `opener`, if it is next."""
         if self.token.kind == "end":
-            reject(self.span_of(opener), f"this `{opener.kind}` is never closed")
+            self.never_closed(opener)
         if opener.kind == "<" and self.token.kind == ">=":
             self._split_closer()
         return self.accept(_CLOSERS[opener.kind])
+
+    def _closed_later(self, opener: Token) -> bool:
+        steps = {opener.kind: 1, _CLOSERS[opener.kind]: -1}
+        return -1 in accumulate(steps.get(token.kind, 0) for token in self.tokens[self.position :])
 
     def _split_closer(self) -> None:
         """In `<3>= x` and `<3>== x`, the `>` closes a shape."""
@@ -100,6 +117,8 @@ class Cursor:
             entries.append(entry())
             if self.closes(opener):
                 break
+            if self.token.kind != "," and self.token.starts_line and not self._closed_later(opener):
+                self.never_closed(opener)
             self.expect(",", f"`,` or `{_CLOSERS[opener.kind]}`")
         self.lines_count = outer
         return entries

@@ -90,7 +90,10 @@ class ExpressionParser(Cursor, ABC):
                 return t.Literal(span, string_value(span, self.advance().text))
             case ".":
                 if not self._placed:
-                    self.fail("`.` stands for a piped value, so it must be on the right of `->`")
+                    self.fail(
+                        "`.` stands for a piped value, so it must be on the right of `->`",
+                        "start the line with `->`, as in `-> .sum()`",
+                    )
                 self._placed[-1] = True
                 if self.peek().kind != "name" or self.peek().spaced:  # `.sum()` shares its dot with the method
                     self.advance()
@@ -99,7 +102,8 @@ class ExpressionParser(Cursor, ABC):
                 inner = self.bracketed(self.expression)
                 if len(inner) != 1:
                     hint = "a list is `{a, b}`, a shape `<a, b>` and a tensor `[a, b]`"
-                    reject(self.since(token.start), "brackets must hold one expression", hint)
+                    message = "there are no tuples" if inner else "brackets must hold one expression"
+                    reject(self.since(token.start), message, hint)
                 return inner[0]
             case "[" | "{" | "<":
                 entries = self.bracketed(self.size if token.kind == "<" else self._entry)

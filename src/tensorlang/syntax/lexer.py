@@ -37,8 +37,10 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _ESCAPES = dict(zip("\\\"'/0abfnrtv", "\\\"'/\0\a\b\f\n\r\t\v"))
 _HINTS = {
     "#": "a comment starts with `//`",
-    "&": "write `&&`",
-    "|": "write `||`",
+    "&": "write `&&`, or `bitwiseAnd(a, b)` for integers",
+    "|": "write `||`, or `bitwiseOr(a, b)` for integers",
+    "~": "write `!`, or `bitwiseNot(x)` for integers",
+    "\\": "a line goes on after an operator and inside brackets, with no backslash",
     **dict.fromkeys("'`\u2018\u2019\u201c\u201d", 'a string is written "like this"'),
     "\u2212": "write `-`",
     "\u2192": "write `->`",
@@ -98,18 +100,20 @@ def _normal_name(source: Source, start: int, text: str) -> str:
 def _reject_character(source: Source, at: int) -> NoReturn:
     span, character = Span(source, at, at + 1), source.text[at]
     if character == '"':
-        reject(span, "this string is never closed", 'end it with `"` on the same line')
+        reject(span, "this string is never closed", 'end it with `"` on the same line', "unclosed")
     if character == "/":
-        reject(span, "this comment is never closed", "end it with `*/`")
+        reject(span, "this comment is never closed", "end it with `*/`", "unclosed")
+    if quoted := re.compile(r"'([^'\"\n]*)'").match(source.text, at):
+        reject(Span(source, at, quoted.end()), "a string is in double quotes", f'write `"{quoted[1]}"`', "habit")
     shown = f"`{character}`" if character.isprintable() else f"U+{ord(character):04X}"
-    reject(span, f"unexpected character {shown}", _HINTS.get(character))
+    reject(span, f"unexpected character {shown}", _HINTS.get(character, "remove it"), "character")
 
 
 def number_value(span: Span, text: str) -> int | float:
     try:
         return int(text) if text.replace("_", "").isdigit() else float(text)
     except ValueError:
-        reject(span, f"`{text[:40]}` is not a number that can be read")
+        reject(span, f"`{text[:40]}` is not a number that can be read", "`_` stands only between two digits")
 
 
 def string_value(span: Span, text: str) -> str:

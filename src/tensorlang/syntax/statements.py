@@ -11,10 +11,12 @@ from threading import RLock
 from tensorlang.diagnostics import CompileError, Source, Span
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.expressions import ExpressionParser
+from tensorlang.syntax.habits import explain
 from tensorlang.syntax.lexer import reject, string_value
 from tensorlang.syntax.recovery import declared_names, statement_end
 
 _STACK_FRAMES = 40_000
+_TYPE = re.compile(r"(?:u?int|b?float)\d*|double|bool")
 _stack_lock = RLock()
 
 
@@ -66,21 +68,23 @@ class _Parser(ExpressionParser):
 
     def statements(self) -> t.Block:
         """One statement and its end. There is none before a lone `;`, and a group of imports is several."""
-        if self.errors is None:
-            return self._statements()
-        first, noted, placed, within = self.position, len(self.errors), len(self._placed), len(self._within)
+        first, noted, placed, within = self.position, len(self.errors or ()), len(self._placed), len(self._within)
         depth = self._depth
         try:
             return self._statements()
         except CompileError as error:
             assert error.span
+            fault = error.span
+            explain(error)
+            if self.errors is None:
+                raise
             del self._placed[placed:], self._within[within:]
             self._depth, self.lines_count = depth, True
-            self.position = statement_end(self.source, self.tokens, first, error.span.start, within > 0)
+            self.position = statement_end(self.source, self.tokens, first, fault.start, within > 0)
             self.token, skipped = self.peek(0), self.tokens[first : self.position]
             # What lies beyond is read again, and the lexer has already reported a bad token.
             self.errors[noted:] = [e for e in self.errors[noted:] if e.span and e.span.start < skipped[-1].end]
-            if not any(token.kind == "bad" and token.start <= error.span.end for token in [*skipped, self.token]):
+            if not any(token.kind == "bad" and token.start <= fault.end for token in [*skipped, self.token]):
                 self.errors.append(error)
             return [t.Broken(self.since(skipped[0].start), declared_names(skipped))]
 
@@ -91,7 +95,8 @@ class _Parser(ExpressionParser):
         if not (self.token.starts_line or self.token.kind in (";", "}")):
             first = found[0] if found else None
             if isinstance(first, t.Name) and self.token.kind == "name" and self.peek().kind in ("=", "<"):
-                self.fail("a binding with a type starts with `let`", f"write `let {first.name} {self.token.text} ...`")
+                words = [first.name, self.token.text][:: -1 if _TYPE.fullmatch(first.name) else 1]
+                self.fail("a binding with a type starts with `let`", f"write `let {' '.join(words)} ...`")
             self.unexpected("the end of the statement")
         return found
 
@@ -107,7 +112,7 @@ class _Parser(ExpressionParser):
         for statement in body[:-1] if keyword == "func" else body:
             if isinstance(statement, t.Emit) and statement.keyword == "return":
                 hint = "use `emit`, which does not end the function"
-                reject(statement.span, "`return` must be the last statement of a function", hint)
+                reject(statement.span, "`return` must be the last statement of a function", hint, "emit")
         return body
 
     def _statement(self) -> t.Tree:
@@ -143,15 +148,20 @@ class _Parser(ExpressionParser):
         blocks = [block for block in self._within if block != "after"]
         owner = next((block for block in reversed(blocks) if block != "if"), None)
         if keyword == "yield" and owner != "for":
-            self.fail("`yield` belongs in the body of a `for`", "a function gives its outputs with `emit`")
+            self.fail("`yield` belongs in the body of a `for`", "a function gives its outputs with `emit`", "emit")
         if owner is None:
-            self.fail(f"`{keyword}` belongs in a function or a loop", "to show a value, `print` it")
+            self.fail(f"`{keyword}` belongs in a function or a loop", "to show a value, `print` it", "emit")
         if owner == "func" and blocks[-1] == "if":
             hint = "write `emit if condition { a } else { b }`"
-            self.fail(f"a function cannot `{keyword}` from inside an `if`", hint)
+            self.fail(f"a function cannot `{keyword}` from inside an `if`", hint, "emit")
         self.advance()
         if self.on_new_line:
-            reject(self.since(start), f"`{keyword}` needs a value on its line")
+            reject(
+                self.since(start),
+                f"`{keyword}` needs a value on its line",
+                f"write `{keyword} value`; a function cannot end early",
+                "emit",
+            )
         name = self.advance().text if self._at_assignment() else None
         if name:
             self.advance()
@@ -173,7 +183,7 @@ class _Parser(ExpressionParser):
 
     def _imports(self) -> t.Block:
         if self._within:
-            self.fail("`import` belongs at the top level of a file")
+            self.fail("`import` belongs at the top level of a file", "move it out of this block", "import")
         self.advance()
         if self.token.kind != "(":
             return [self._import()]
@@ -221,7 +231,7 @@ class _Parser(ExpressionParser):
         seen = set()
         for parameter in attributes + (inputs or []):
             if parameter.name in seen:
-                reject(parameter.span, f"`{parameter.name}` is already defined in this signature")
+                reject(parameter.span, f"`{parameter.name}` is already defined in this signature", "rename one of them")
             if parameter.collects and parameter in attributes:
                 reject(parameter.span, "only an input can collect the rest with `...`")
             seen.add(parameter.name)
