@@ -191,5 +191,5 @@ def _get(module: Namespace, name: str) -> Value:
 
 def _completion(name: str, value: Value) -> Completion:
     kinds: dict[type, Kind] = {Function: "function", Namespace: "module", DType: "type", Family: "type"}
-    kind = next((kind for cls, kind in kinds.items() if isinstance(single(value), cls)), "value")
+    kind: Kind = next((kind for cls, kind in kinds.items() if isinstance(single(value), cls)), "value")
     return Completion(name, kind, "" if value is None else documentation(value))

@@ -38,7 +38,7 @@ def headline(value: Value) -> str:
         case Node() | Probe():
             return describe(value)
         case Weak():
-            return f"{'float32' if value.array.dtype.kind == 'f' else 'int32'}{show_shape(value.array.shape)}, weak"
+            return f"{'float32' if value.array.dtype.kind == 'f' else 'int32'}{show_shape(value.array.shape)} (weak)"
         case bool():
             return str(value).lower()
         case int() | float() | Polynomial() | str():

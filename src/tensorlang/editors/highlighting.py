@@ -1,5 +1,8 @@
 """A Pygments lexer. Unlike the compiler's, it accepts any text, so it also serves a line that is half typed."""
 
+# The stubs of Pygments leave `bygroups` untyped.
+# mypy: disable-error-code="no-untyped-call"
+
 from __future__ import annotations
 
 from typing import Any, ClassVar

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from tensorlang.diagnostics import CompileError, Error, Source, Span
 from tensorlang.formatting.layout import laid_out
-from tensorlang.formatting.pieces import read_pieces, subtrees
+from tensorlang.formatting.pieces import read_pieces
 from tensorlang.syntax import parse
 from tensorlang.syntax import tree as t
+from tensorlang.syntax.walking import subtrees
 
 __all__ = ["formatted"]
 

@@ -33,7 +33,7 @@ class _Layout:
         self.nests = [piece.own for piece in pieces if piece.role == "closer" and piece.own]  # inner ones first
         self.code = [piece for piece in pieces if piece.role != "comment"]
         self.before = {b: a for a, b in pairwise(self.code)}
-        self.after = {a: b for a, b in pairwise(self.code)}
+        self.after = dict(pairwise(self.code))
         self.open: set[Nest] = set()
         self.indents: list[int] = []  # for each piece, that of its line
         self.separators: dict[Piece, str] = {}

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.expressions import POWERS
 from tensorlang.syntax.lexer import RESERVED, Token, tokenize
+from tensorlang.syntax.walking import subtrees
 
 Role = Literal["word", "operand", "prefix", "binary", "link", "opener", "closer", "comment"]
 Start = Literal["", "part", "clause"]
@@ -51,17 +53,6 @@ class Nest:
     """The blocks of the same `if`, with this one."""
     heads: list[Piece] = field(default_factory=list)
     """While it is being read, the keywords in it whose block has not come yet."""
-
-
-def subtrees(root: t.Tree) -> Iterator[t.Tree]:
-    pending: list[object] = [root]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, t.Tree):
-            yield item
-            pending += [part for part in vars(item).values() if isinstance(part, t.Tree | list)]
-        elif isinstance(item, list | t.Argument):
-            pending += item
 
 
 class _Marks:
@@ -109,7 +100,7 @@ class _Marks:
 
 def _as_parsed(tokens: list[Token], marks: _Marks) -> Iterator[Token]:
     """`<-` as one token, and `>=` as two where it closes a shape."""
-    remaining = iter(zip(tokens, tokens[1:]))
+    remaining = pairwise(tokens)
     for token, following in remaining:
         if token.start in marks.arrows:
             next(remaining)
