@@ -55,11 +55,13 @@ def _declared(folder: str) -> Iterator[str]:
 def page() -> str:
     """The whole of the reference."""
     sections: dict[str, list[str]] = defaultdict(list)
-    for folder in dict.fromkeys([*CORE, *sorted(path.name for path in library.FOLDER.iterdir() if path.is_dir())]):
+    modules = sorted(path.name for path in library.FOLDER.glob("[!_]*") if path.is_dir())
+    for folder in dict.fromkeys([*CORE, *modules]):
         sections[folder] += _declared(folder)
     for module, names in sorted(BUILTINS.items()):
         public = [value for name, value in sorted(names.items()) if isinstance(value, Builtin) and name[0] != "_"]
-        sections[module or "transformations and effects"] += ["", *(_entry(signature(value)) for value in public)]
+        if public:
+            sections[module or "transformations and effects"] += ["", *(_entry(signature(value)) for value in public)]
     for module, names in (("data", effects.readers()), ("summary", effects.summaries())):
         sections[module] += [_entry(signature(value)) for value in names.values()]
     sections["tf"] = sections.pop("tf")  # the longest, and the least often wanted, goes last
