@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorlang.diagnostics import Origin
-from tensorlang.ir import TOKEN, Graph, Node, TensorType, Variable, walk
+from tensorlang.ir import TOKEN, Graph, Node, TensorType, Variable, show_shape, subgraphs, walk
 from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE
 from tensorlang.ir.ops.effects import HOST_CALL
 from tensorlang.ir.ops.markers import BARRIER
 from tensorlang.ir.ops.views import BROADCAST, filled_with
+from tensorlang.ir.types import float32
 from tensorlang.transforms.flow import carries
 from tensorlang.views.source.arithmetic import OPERATORS
 from tensorlang.views.tracing import Traced
@@ -78,7 +79,7 @@ class Diagram:
         for edge in edges:
             del self.edges[edge]
         if edges:
-            edges[0].target.details.append(f"{variable.name} {variable.type}")
+            edges[0].target.details.append(f"{variable.name} {brief(variable.type)}")
         return True
 
     def _connect(self, sources: Iterable[_Source], target: Box, returns: bool = False) -> None:
@@ -115,8 +116,8 @@ class Diagram:
         inside = next((i for i, frame in enumerate(frames) if not frame.span.source.library), len(frames))
         own = [frame.caller for frame in frames[inside:] if frame.caller in calls and not frame.span.source.library]
         groups = [Group((call, prefix), prefix + calls[call]) for call in reversed(own) if call]
-        call = frames[inside - 1].caller if inside else None
-        return (*outer, *(group for group in groups if group not in outer)), call if call in calls else None
+        call = next((frame.caller for frame in reversed(frames[:inside]) if frame.caller in calls), None)
+        return (*outer, *(group for group in groups if group not in outer)), call
 
     def _box(self, node: Node, path: Path, call: Origin | None) -> Box:
         origin = node.origin
@@ -138,7 +139,7 @@ class Diagram:
         if not (operator := OPERATORS.get(node.op)):
             return "@" if node.op.name == "dot" else _excerpt(node.origin) or node.op.name
         a, b = ("" if (value := filled_with(x)) is None else f"{value:g}" for x in node.args)
-        return f"{a} {operator} {b}".strip()
+        return f"{operator.replace('<', '>')} {a}" if a and operator[0] == "<" else f"{a} {operator} {b}".strip()
 
     def _control(self, node: Node, sources: Sources, path: Path) -> list[list[_Source]]:
         """Draw the inside of a condition or a loop. Gives the sources of its results."""
@@ -146,8 +147,8 @@ class Diagram:
         head = self._boxes[node, path] = Box("operator", "choose" if node.op is COND else "each iteration", path)
         given = [sources[arg] for arg in node.args]
         if node.op is COND:
-            for title in ("then", "otherwise"):
-                branch = self._inline(node.attrs[title], given[1:], (*path, Group((node, title), title)))
+            for title, graph in zip(("then", "else"), subgraphs(node)):
+                branch = self._inline(graph, given[1:], (*path, Group((node, title), title)))
                 self._connect((source for result in branch for source in result), head)
             self._connect(given[0], head)
             return [[_Source(head, type)] * (type != TOKEN) for type in node.types]
@@ -164,6 +165,11 @@ class Diagram:
         sources = dict(zip(graph.params, given))
         self._add(graph.nodes, sources, path)
         return [sources[result] * (result.type != TOKEN) for result in graph.results]
+
+
+def brief(type: TensorType) -> str:
+    """The shape, with the element type unless that is the usual one."""
+    return show_shape(type.shape) if type.dtype is float32 else str(type)
 
 
 def _excerpt(origin: Origin | None, most: int = 32) -> str:

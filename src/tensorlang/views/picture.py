@@ -9,15 +9,13 @@ from html import escape
 from itertools import count
 
 from tensorlang.diagnostics import Error
-from tensorlang.ir import TensorType, show_shape
-from tensorlang.ir.types import float32
-from tensorlang.views.boxes import Box, Diagram, Group
+from tensorlang.views.boxes import Box, Diagram, Group, brief
 from tensorlang.views.tracing import Traced
 
 _MOST_DETAILS = 6
 _FONT = 'fontname="Helvetica"'
 _DEFAULTS = (
-    f'graph [{_FONT}, fontsize=11, fontcolor="#57606a", bgcolor="white", pad=0.2, ranksep=0.2, nodesep=0.3]',
+    f'graph [{_FONT}, fontsize=11, fontcolor="#57606a", bgcolor="white", pad=0.2, ranksep=0.12, nodesep=0.3]',
     f'node [{_FONT}, fontsize=12, fontcolor="#1f2328", shape=box, style="rounded,filled", height=0.3, width=0.4,'
     ' margin="0.16,0.06"]',
     f'edge [{_FONT}, fontsize=9, fontcolor="#57606a", color="#8c959f", arrowsize=0.6]',
@@ -37,9 +35,13 @@ def dot(traced: Traced) -> str:
     diagram = Diagram(traced)
     numbers = {box: number for number, box in enumerate(diagram.boxes)}
     lines = [*_DEFAULTS, *_group(diagram.boxes, 0, numbers, count())]
+    labels: dict[tuple[Box, Box, bool], list[str]] = {}
     for source, target, type, returns in diagram.edges:
+        labels.setdefault((source, target, returns), []).append(_text(brief(type)))
+    for (source, target, returns), types in labels.items():
+        label = f'<table border="0" cellpadding="2"><tr><td>{"<br/>".join(types[:_MOST_DETAILS])}</td></tr></table>'
         back = ", style=dashed, constraint=false" * returns
-        lines.append(f"n{numbers[source]} -> n{numbers[target]} [label=<&nbsp;&nbsp;{_text(_shown(type))}>{back}]")
+        lines.append(f"n{numbers[source]} -> n{numbers[target]} [label=<{label}>{back}]")
     return "digraph tensorlang {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
@@ -65,7 +67,7 @@ def _group(boxes: Sequence[Box], depth: int, numbers: dict[Box, int], clusters: 
     for group, members in inner.items():
         fill = "#ffffff" if depth % 2 else "#f6f8fa"
         yield f"subgraph cluster{next(clusters)} {{"
-        yield f"  label=<{_text(group.title)}>; labeljust=l"
+        yield f"  label=<{_text(group.title)}>; labeljust=l; margin=12"
         yield f'  style="rounded,filled"; color="#d0d7de"; fillcolor="{fill}"'
         yield from (f"  {line}" for line in _group(members, depth + 1, numbers, clusters))
         yield "}"
@@ -77,10 +79,6 @@ def _label(box: Box) -> str:
         details = [*details[: _MOST_DETAILS - 1], f"and {len(details) - _MOST_DETAILS + 1} more"]
     small = (f'<br/><font point-size="9" color="#57606a">{_text(detail)}</font>' for detail in details)
     return _text(box.title) + "".join(small)
-
-
-def _shown(type: TensorType) -> str:
-    return show_shape(type.shape) if type.dtype is float32 else str(type)
 
 
 def _text(text: str) -> str:

@@ -81,7 +81,7 @@ def _doubled(node: Node, values: Values) -> Phrase | None:
     twice = binary(Phrase(["2"]), "*", values[x])
     if x is other:
         return twice
-    if other.op is e.add and x in other.args and all(n.origin is None or n.origin.derived for n in (node, other)):
+    if other.op is e.add and x in other.args and other.origin is node.origin:  # which two of the user's `+` are not
         return binary(twice, "+", values.weak(other.args[other.args[0] is x]))
     return None
 

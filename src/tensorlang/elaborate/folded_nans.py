@@ -1,0 +1,58 @@
+"""`--check-nan` for arithmetic on known numbers, which the evaluator does itself, so that no back end sees it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorlang.diagnostics import RunError
+from tensorlang.elaborate import numbers
+from tensorlang.elaborate.context import Context
+from tensorlang.elaborate.values import Value, Weak, leaves
+from tensorlang.ir import Node, current_origin
+from tensorlang.syntax import tree as t
+from tensorlang.transforms.nan_log import nan_error
+
+
+class NanContext(Context):
+    """Stops when a top-level statement's value holds a NaN that was made while it was evaluated.
+
+    Folding leaves no trace of which element came from where, so a statement that also names a NaN is let pass.
+    """
+
+    _made: RunError | None = None
+    _named = False
+
+    def statements(self, body: t.Block) -> Value:
+        if self.frame.scope.names is not self.frame.module.names:
+            return super().statements(body)
+        with self.using(_made=None, _named=False):
+            value = super().statements(body)
+            if self._made and not self._named and _holds_nan(value):
+                raise self._made
+        return value
+
+    def lookup(self, name: str) -> Value:
+        value = super().lookup(name)
+        if not self._made and _holds_nan(value):
+            self._named = True
+        return value
+
+    def refer(self, tree: t.Tree) -> Value:
+        if isinstance(tree, t.Name):
+            self._named = self._named or (not self._made and _holds_nan(self.nearby(tree.name)))
+        value = super().refer(tree)
+        computes = isinstance(tree, t.Binary) or (self.frame.module.library and isinstance(tree, t.Call))
+        if computes and not self._made and not self._named and _holds_nan(value):
+            with self.at(tree):
+                origin = current_origin()
+            span = next((frame.span for frame in origin or () if not frame.span.source.library), tree.span)
+            self._made = nan_error(f"`{span.source.text[span.start : span.end]}`", origin, [])
+        return value
+
+
+def _holds_nan(value: Value) -> bool:
+    arrays = (
+        leaf.array if isinstance(leaf, Weak) else numbers.known_array(leaf) if isinstance(leaf, Node) else leaf
+        for leaf in leaves(value)
+    )
+    return any(isinstance(x, float | np.ndarray) and bool(np.any(x != x)) for x in arrays)
