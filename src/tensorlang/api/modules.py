@@ -34,7 +34,7 @@ class Runtime:
     def __init__(
         self, options: Options, seed: int = 0, roots: Sequence[Path] = (), runs: bool = True, debug: bool = False
     ) -> None:
-        """With `debug`, code is compiled so that `failure` can tell where it failed."""
+        """With `debug`, code is compiled to keep the frame in which it fails."""
         if not isinstance(seed, int | np.integer):
             raise TypeError(f"seed is an integer, not {seed!r}")
         self.options = options
@@ -58,11 +58,6 @@ class Runtime:
         """Open the REPL at a breakpoint. As with Python's own, the debugger is not imported until then."""
         import_module("tensorlang.repl.debugger").pause(self, stop)
 
-    @property
-    def failure(self) -> Stop | None:
-        """The frame in which the program failed, if it was compiled to keep that."""
-        return getattr(self.session.cx, "failure", None)
-
     def export(self, value: Value) -> Any:
         """A top-level value, for Python. A program that was only checked has functions, and nothing else."""
         if not self.environment.runs:
@@ -79,11 +74,10 @@ class Runtime:
 
 
 def _watching(environment: Environment) -> EntrySession:
-    from tensorlang.elaborate.watching import WatchingSession
+    from tensorlang.elaborate.watching import WatchingSession, lowered
 
-    session = WatchingSession(environment)
-    environment.lowered = session.cx.lowered
-    return session
+    environment.lowered = lowered
+    return WatchingSession(environment, environment.options.check_nan)
 
 
 class Variables(Mapping[str, Tensor]):

@@ -12,6 +12,7 @@ class Settings(TypedDict, total=False):
     backend: str | None
     """By default `native`, or `xla` if a device is named."""
     device: str | None
+    precision: str | None
     threads: int | None
     profile: bool
     check_nan: bool

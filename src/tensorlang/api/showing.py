@@ -45,13 +45,15 @@ class Shown(NamedTuple):
         """Each part with its name, type and shape."""
         if re.match(rf"(func|module) {self.name}\b", str(self.parts[0].content) if not self.parts[0].type else ""):
             return self.plain()  # which names it already
-        lines = [part.line(f"{self.name or ''}{part.label} {part.type}".strip()) for part in self.parts[:_MOST_PARTS]]
+        lines = [
+            part.line(f"{self.name or ''}{part.label} {part.type}".strip(": ")) for part in self.parts[:_MOST_PARTS]
+        ]
         more = len(self.parts) - len(lines)
         return "\n".join(lines + [f"... and {more} more"] * bool(more))
 
     def plain(self) -> str:
-        """The values alone, as `tensorlang run` prints outputs."""
-        return "\n".join(part.line(part.label.removeprefix(":")) for part in self.parts)
+        """One value alone, and several as `tensorlang run` prints outputs."""
+        return "\n".join(part.line(part.label.removeprefix(":") if self.parts[1:] else "") for part in self.parts)
 
 
 def shown(session: Session, value: Value, name: str | None) -> Shown:

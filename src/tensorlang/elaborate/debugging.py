@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -11,6 +12,7 @@ from tensorlang.elaborate.builtins import builtin
 from tensorlang.elaborate.context import Context, Scope
 from tensorlang.elaborate.values import Bundle, Closure, Composed, Function, Value, map_leaves
 from tensorlang.ir import CONSTANT, Array, Node, Variable, constant, current_origin
+from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import IOTA, filled_with
 
 
@@ -32,7 +34,7 @@ class Pausing(Protocol):
 
 
 class Snapshot:
-    """The names in scope at one point of the code. `nodes` are what only a run can tell of them."""
+    """The names in scope at one point of the code. Only a run can tell what its `operands` are."""
 
     def __init__(self, cx: Context) -> None:
         self.origin = current_origin()
@@ -47,13 +49,22 @@ class Snapshot:
             return node
 
         _copied(self._names, note)
-        self.nodes = list(found)
+        self._nodes = list(found)
+        self.operands = list(map(_looked_at, found))
 
     def stop(self, arrays: Sequence[Array]) -> Stop:
-        """The frame, given what its `nodes` came to."""
-        values = dict(zip(self.nodes, arrays, strict=True))
+        """The frame, given what its `operands` came to."""
+        values = dict(zip(self._nodes, arrays, strict=True))
         names = _copied(self._names, lambda node: constant(values[node].copy()) if node in values else node)
         return Stop(self.origin, names, {variable: values[node] for variable, node in self._variables.items()})
+
+
+def _looked_at(x: Node) -> Node:
+    """`x`, but looking at it is no use of it: not for derivatives, and not for `--check-nan`."""
+    if not x.dtype.is_float:
+        return x
+    x = e.stop_gradient(x)
+    return e.select(e.not_equal(x, x), constant(math.nan, x.dtype), x)
 
 
 def _local_names(scope: Scope | None) -> list[str]:
@@ -100,6 +111,6 @@ def _breakpoint(cx: Context) -> Value:
     """Stop here, each time that this is reached, and open the REPL with the names in scope. `^` stays as it was."""
     if isinstance(cx.host, Pausing):
         snapshot = Snapshot(cx)
-        cx.effect(Breakpoint(cx.host, snapshot), snapshot.nodes)
+        cx.effect(Breakpoint(cx.host, snapshot), snapshot.operands)
     above = cx.nearby("^")
     return Bundle({}) if above is None else above

@@ -41,15 +41,15 @@ class TensorlangKernel(Kernel):
     }
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+        super().__init__(**settings)  # type: ignore[no-untyped-call]
         self._console = _Cells(Interactive.start("cell"))
         drawing.screen = self._show_picture
-        builtins.input = self.raw_input  # type: ignore[assignment]
+        builtins.input = self.raw_input
 
     def _publish(self, kind: str, content: Message) -> None:
         sys.stdout.flush()  # printed text goes first
         sys.stderr.flush()
-        self.send_response(self.iopub_socket, kind, content)
+        self.send_response(self.iopub_socket, kind, content)  # type: ignore[no-untyped-call]
 
     def _show_picture(self, png: bytes) -> None:
         data = {"image/png": base64.b64encode(png).decode(), "text/plain": "<picture>"}
@@ -66,7 +66,7 @@ class TensorlangKernel(Kernel):
     ) -> Message:
         self._allow_stdin = allow_stdin
         for stream in (sys.stdout, sys.stderr):
-            stream.set_parent(self.get_parent())  # type: ignore[union-attr]
+            stream.set_parent(self.get_parent())  # type: ignore[union-attr, no-untyped-call]
         count = {"execution_count": self.execution_count}
         try:
             answer = self._console.answer(code)

@@ -105,4 +105,4 @@ def _same(value: Any, copy: Any) -> bool:
 def register(shell: Any) -> None:
     shell.register_magic_function(Magic(shell.user_ns).__call__, "cell", "tensorlang")
     if hasattr(shell, "kernel"):  # IPython in a terminal cannot show a picture
-        drawing.screen = lambda png: display(Image(png))
+        drawing.screen = lambda png: display(Image(png))  # type: ignore[no-untyped-call]

@@ -9,6 +9,7 @@ from tensorlang.api.interactive import Interactive, stopped
 from tensorlang.api.modules import Runtime
 from tensorlang.diagnostics import Error, Origin, RunError
 from tensorlang.elaborate.debugging import Stop
+from tensorlang.elaborate.watching import WatchingContext
 from tensorlang.host.failures import report
 from tensorlang.host.terminal import status
 from tensorlang.repl.commands import Console
@@ -74,8 +75,10 @@ def examine(runtime: Runtime, error: RunError) -> None:
     report(error)
     if isinstance(error, Abandoned):
         return
-    if stop := runtime.failure:
-        _note("stopped in the frame that failed; :names lists the names, and :quit leaves")
+    cx = runtime.session.cx
+    if isinstance(cx, WatchingContext) and (stop := cx.frame_of(error)) and stop.origin:
+        frame = f"in `{stop.origin.function}`" if stop.origin.function else "at the top level"
+        _note(f"stopped {frame}, on line {stop.origin.span.line}; :names lists the names, and :quit leaves")
     else:
         _note("this error keeps no frame, so these are the top-level names; :quit leaves")
         stop = Stop(None, runtime.session.latest.names, {})

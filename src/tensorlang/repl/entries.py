@@ -10,7 +10,7 @@ from tensorlang.syntax import parse
 COMMANDS = {
     "type": ("EXPRESSION", "show its type and shape, without running it"),
     "doc": ("NAME", "show a function's signature and comment, or a module's names"),
-    "show": ("FUNCTION [--as FORM]", "show it inlined and differentiated, or as ir, llvm, asm, dot or summary"),
+    "show": ("FUNCTION [--as FORM]", "show it as it is compiled, or as ir, llvm, asm, dot, svg or summary"),
     "time": ("ENTRY", "run it, and show how long that took"),
     "load": ("FILE", "run a file's statements here"),
     "names": ("", "list the names that are bound"),

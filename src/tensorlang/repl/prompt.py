@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -38,6 +39,15 @@ _STYLE = {
 }
 
 
+def can_prompt() -> bool:
+    """False at a breakpoint under Python code that runs an event loop, since the prompt needs to run its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return True
+    return False
+
+
 class Prompt:
     plain = False
 
@@ -64,8 +74,7 @@ class Prompt:
         self._session.app.after_render += lambda _: when_shown()
 
     def read(self) -> str:
-        # On a thread of its own, since a breakpoint may be reached from Python code that runs an event loop.
-        return self._session.prompt(in_thread=True)
+        return self._session.prompt()
 
 
 def _history() -> History:

@@ -35,8 +35,10 @@ def reader(
     if not isinstance(builtins.input, BuiltinFunctionType):  # a notebook's kernel has put its own there
         return _InputBox(prompt)
     if sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty():
-        from tensorlang.repl.prompt import Prompt
+        from tensorlang.repl.prompt import Prompt, can_prompt
 
+        if not can_prompt():
+            return _InputBox(prompt)
         return Prompt(prompt, interactive, commands, when_shown)
     return _pipe(sys.stdin)
 
