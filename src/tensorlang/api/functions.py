@@ -12,7 +12,7 @@ from tensorlang.api.arguments import as_array
 from tensorlang.api.containers import TensorList, TensorMap
 from tensorlang.api.environment import Busy, Environment
 from tensorlang.api.tensor import wrap
-from tensorlang.backends import compile_program
+from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import values
 from tensorlang.elaborate.python_calls import from_python
@@ -88,6 +88,8 @@ class Function:
 
     def _form(self, key: int | str, value: Any, arrays: list[Array]) -> Hashable:
         """What compiled code needs to know of an argument. Its tensors are added to `arrays`."""
+        if isinstance(value, TensorType):
+            return value
         if isinstance(value, Mapping):
             return Bundle, *((name, self._form(name, entry, arrays)) for name, entry in value.items())
         if isinstance(value, TensorList):
@@ -126,6 +128,11 @@ class Function:
         return from_python(as_array(value, f"the attribute `{name}`")) if known is None else known
 
     @property
+    def options(self) -> Options:
+        """How it is run."""
+        return self._runtime.options
+
+    @property
     def inputs(self) -> list[str]:
         """The names of the inputs."""
         like = self._function.inputs_like
@@ -146,6 +153,10 @@ class Function:
     def check(self, /, *args: Any, **keywords: Any) -> None:
         """Raise the `CompileError` that this call would, without making it."""
         self._specialise(self._forms(args, keywords, []), keywords)
+
+    def program(self, /, *args: Any, **keywords: Any) -> tuple[Program, Value]:
+        """What this call would compile, and the form of its result. A `TensorType` may stand for an argument."""
+        return self._specialise(self._forms(args, keywords, []), keywords)
 
     def blames_arguments(self, error: CompileError) -> bool:
         """Whether an error says that an input or an attribute does not match its annotation."""

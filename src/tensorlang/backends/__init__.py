@@ -15,7 +15,8 @@ from tensorlang.ir.ops.markers import SHARD
 from tensorlang.transforms import prepare
 
 BACKENDS = ("native", "reference", "tensorflow", "xla")
-DEVICES = ("cpu", "gpu", "tpu")
+DEVICES = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}
+"""Each kind, with the platforms that JAX needs for it. Calls into Python need the CPU."""
 PRECISIONS = ("full", "fast")
 
 
@@ -44,6 +45,8 @@ class Options:
 
 def compile_program(program: Program, options: Options) -> Executable:
     name = options.backend
+    if options.device not in (None, "cpu"):  # a missing device is an error even if all that runs is light
+        import_module("tensorlang.backends.xla.devices").devices_of(options.device)
     if membership.processes > 1 and any(node.op is HOST_CALL for node in nested(walk(program.roots))):
         name = "xla"  # which alone makes a call once for all the processes
     for variable, value in program.writes.items():

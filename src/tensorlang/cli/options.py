@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 PROGRAMS = click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+DEVICE = click.Choice(["cpu", "gpu", "tpu"])
 ROOTS = click.option(
     "--root",
     "roots",
@@ -18,11 +20,33 @@ ROOTS = click.option(
 )
 
 
-def _backend(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+def look_only_for(device: str) -> None:
+    """Left alone, JAX probes for a TPU and claims most of every GPU's memory."""
+    from tensorlang.backends import DEVICES
+
+    os.environ.setdefault("JAX_PLATFORMS", DEVICES[device])
+
+
+def _device(_context: click.Context, _option: click.Parameter, device: str | None) -> str | None:
+    if device:
+        look_only_for(device)
+    return device
+
+
+def _precision(context: click.Context, _option: click.Parameter, precision: str | None) -> None:
+    if precision:
+        context.params["precision"] = precision
+
+
+def _backend(context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
     from tensorlang.backends import BACKENDS
 
     if name is not None and name not in BACKENDS:
         raise click.BadParameter(f"there is no back end {name!r}; choose {' or '.join(BACKENDS)}")
+    if name not in (None, "xla") and (device := context.params.get("device")) in ("gpu", "tpu"):
+        raise click.BadParameter(f"only xla can use --device {device}")
+    if name == "xla":
+        look_only_for("cpu")
     return name
 
 
@@ -43,7 +67,14 @@ def loading_options(command: Callable[..., int]) -> Callable[..., int]:
         click.option("--seed", default=0, metavar="N", help="The start of the random stream. Default: 0."),
         ROOTS,
         click.option("--backend", callback=_backend, metavar="NAME", help="Default: native, or xla with --device."),
-        click.option("--device", type=click.Choice(["cpu", "gpu", "tpu"]), help="Run on these, through XLA."),
+        click.option("--device", type=DEVICE, callback=_device, is_eager=True, help="Run on these, through XLA."),
+        click.option(
+            "--precision",
+            type=click.Choice(["full", "fast"]),
+            callback=_precision,
+            expose_value=False,
+            help="With fast, a GPU may round the factors of float32 products. Default: full.",
+        ),
         click.option("--check-nan", is_flag=True, help="Stop at the operation that first makes a NaN."),
         click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Default: one for each core."),
     )

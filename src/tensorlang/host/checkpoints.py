@@ -10,6 +10,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from tensorlang.cluster import membership
 from tensorlang.diagnostics import Error, RunError
 from tensorlang.host.files import as_path, reading, replace_atomically
 from tensorlang.ir.ops.effects import HostFunction
@@ -71,6 +72,9 @@ def restorer(
         tensors = _renamed(path, tensors, rename)
         for name, owner in _renamed(path, _owners(path, metadata), rename).items():
             if waiting is not None and name in tensors and name not in wanted and owner in to_come:
+                if membership.processes > 1:  # only process 0 would have it
+                    hint = f"restore inside `{owner}`, below where it makes its variables, or make them above"
+                    raise RunError(f"several processes cannot restore {name} before it exists", hint=hint)
                 waiting[name] = tensors.pop(name), owner
         if RANDOM_STREAM in wanted and saved_stream is not None:
             tensors[RANDOM_STREAM] = np.array(saved_stream)

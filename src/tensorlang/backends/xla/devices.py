@@ -61,6 +61,10 @@ class Devices:
                 x = jax.jit(_same, out_shardings=self.sharding())(x)
         return np.asarray(x)
 
+    def meet(self) -> None:
+        """Wait until every process of the job has come here."""
+        self.fetch(self.put(np.zeros(self.count, np.int32), self.sharding(0)))
+
     def is_split(self, constant: Node) -> bool:
         """Whether each device holds only some rows of a constant: a data set that is mapped from a file."""
         array = base = constant.attrs["value"]

@@ -1,7 +1,7 @@
 """Calls from a running program into Python.
 
-XLA makes them on threads of its own, and hangs if one raises. So the program runs on a spare thread, and the thread that
-called it does the work: with its own locks and context, and able to take Ctrl-C.
+XLA makes them on threads of its own, and hangs if one raises. So the program runs on a spare thread, and the thread
+that called it does the work: with its own locks and context, and able to take Ctrl-C.
 """
 
 from __future__ import annotations

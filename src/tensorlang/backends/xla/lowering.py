@@ -1,4 +1,4 @@
-"""Turns nodes into `jax.lax` operations, by a rule for each primitive. It runs while JAX traces, with 64-bit types on."""
+"""Turns nodes into `jax.lax` operations, by a rule for each primitive. It runs under `jax.enable_x64`."""
 
 from __future__ import annotations
 

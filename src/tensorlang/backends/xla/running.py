@@ -164,7 +164,7 @@ class Runner:
                     raise self._checks.error(code, outcome.status.details)
                 return tuple(map(taken, outcome.outputs))
         except jax.errors.JaxRuntimeError as error:
-            raise XlaFailed(f"XLA failed: {error}") from None
+            raise RunError(f"XLA failed: {error}", hint=self._forget_the_lost()) from None
 
     def _run(self, inputs: Sequence[Array]) -> tuple[_Outcome, int]:
         if self._devices.count > 1:
@@ -182,28 +182,26 @@ class Runner:
 
     def _run_at_once(self, compiled: Any, inputs: list[Tensor]) -> tuple[_Outcome, int]:
         with RESIDENCE:
-            return self._finish(
-                compiled(self._resident(self._written), self._resident(self._read), inputs, self._data, None)
-            )
+            outcome = compiled(self._resident(self._written), self._resident(self._read), inputs, self._data, None)
+            self._keep(outcome)
+        return outcome, _code(outcome)
 
     def _run_lent(self, compiled: Any, inputs: list[Tensor], number: int) -> tuple[_Outcome, int]:
-        """While Python may run, nothing is locked. Whoever asks for a variable that was given away gets its host copy."""
+        """Nothing is locked while Python may run. A variable that is in use meanwhile shows its host copy."""
         with jax.enable_x64(True):
             with RESIDENCE:
                 written, read = self._resident(self._written), self._resident(self._read)
-                # On a cluster, process 0 cannot fetch a variable's other parts by itself.
-                lent = [*self._written, *(self._read if membership.processes > 1 else ())] if self._donates else []
-                homes = {variable: variable.resident for variable in lent if variable in self._read}
-                for variable in lent:
+                # Process 0 could not fetch by itself even a variable that is only read.
+                homes = {variable: variable.resident for variable in self._read if membership.processes > 1}
+                for variable in (*homes, *(self._written if self._donates else ())):
                     variable.resident = None
             call = self._devices.put(np.array(number, np.int32), self._devices.sharding())
-            try:
-                outcome = jax.block_until_ready(compiled(written, read, inputs, self._data, call))
-            finally:
+            outcome = jax.block_until_ready(compiled(written, read, inputs, self._data, call))
+            with RESIDENCE:
+                self._keep(outcome)
                 for variable, home in homes.items():
                     variable.resident = home
-            with RESIDENCE:
-                return self._finish(outcome)
+            return outcome, _code(outcome)
 
     def _resident(self, variables: dict[Variable, Any]) -> list[Tensor]:
         tensors = []
@@ -215,14 +213,26 @@ class Runner:
             tensors.append(home.tensor)
         return tensors
 
-    def _finish(self, outcome: _Outcome) -> tuple[_Outcome, int]:
+    def _keep(self, outcome: _Outcome) -> None:
         for (variable, sharding), tensor in zip(self._written.items(), outcome.written):
             variable.resident = OnDevices(tensor, self._devices, sharding)
-        return outcome, int(np.asarray(outcome.status.code)) if outcome.status else 0
+
+    def _forget_the_lost(self) -> str | None:
+        """After XLA itself has failed, a variable that was given to it may be gone. Its host copy is whole."""
+        hint = None
+        for variable in self._written:
+            try:
+                if isinstance(variable.resident, OnDevices):
+                    variable.resident.tensor.block_until_ready()
+            except RuntimeError:
+                variable.resident = None
+            if variable.resident is None:
+                hint = "the variables that this call updates may be back at the values that they last had on the host"
+        return hint
 
 
-class XlaFailed(RunError):
-    """XLA could not compile or run a program: memory ran out, or another process of the job was lost."""
+def _code(outcome: _Outcome) -> int:
+    return int(np.asarray(outcome.status.code)) if outcome.status else 0
 
 
 def compile_program(program: Program, options: Options) -> Executable:

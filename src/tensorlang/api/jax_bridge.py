@@ -1,0 +1,86 @@
+"""A Tensorlang function as a JAX one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorlang.api.arguments import as_array
+from tensorlang.backends.xla.embedding import Embedded
+from tensorlang.backends.xla.library import Tensor, jax, jnp
+from tensorlang.diagnostics import CompileError
+from tensorlang.elaborate.values import Bundle, Value, describe, single, unwrapped
+from tensorlang.ir import DTYPES, Node, Program, TensorType, Variable, walk
+from tensorlang.ir.graph import nested
+from tensorlang.ir.ops.effects import HOST_CALL
+
+if TYPE_CHECKING:
+    from tensorlang.api.functions import Function
+
+
+class _Compiled(NamedTuple):
+    embedded: Embedded
+    variables: list[Variable]
+    result: Value
+
+
+def to_jax(function: Function) -> Callable[..., Any]:
+    """Inputs are arrays, or dictionaries of them for bundles. Variables are read at each call, or when JAX traces."""
+    compiled: dict[Hashable, _Compiled] = {}
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        tensors: list[Tensor] = []
+        forms = [_form(value, tensors) for value in args], _form(keywords, tensors)
+        if (key := repr(forms)) not in compiled:
+            program, result = function.program(*forms[0], **forms[1])
+            compiled[key] = _Compiled(Embedded(_pure(program), function.options.precision), list(program.reads), result)
+        embedded, variables, result = compiled[key]
+        outputs = embedded.function(*tensors, *(variable.storage.copy() for variable in variables))
+        return _rebuilt(single(result), iter(outputs))
+
+    return call
+
+
+def _form(value: Any, tensors: list[Tensor]) -> Any:
+    """An argument with a type in place of each tensor, which is added to `tensors`."""
+    if isinstance(value, Mapping):
+        return {key: _form(entry, tensors) for key, entry in value.items()}
+    if isinstance(value, str | np.dtype | type):
+        return value
+    x = jnp.asarray(value if isinstance(value, jax.Array) else as_array(value, "an input"))
+    if x.dtype.name not in DTYPES:
+        raise CompileError(f"an input has the element type {x.dtype}, which Tensorlang lacks")
+    tensors.append(x)
+    return TensorType(DTYPES[x.dtype.name], x.shape)
+
+
+def _pure(program: Program) -> Program:
+    """The program with its variables as further inputs, if JAX can take it."""
+    for variable, value in program.writes.items():
+        hint = "JAX's functions are pure: pass values in and emit them, and make random draws outside"
+        raise CompileError(f"`to_jax` cannot take a function that updates `{variable.name}`", value.origin, hint)
+    for node in nested(walk(program.roots)):
+        if node.op is HOST_CALL:
+            raise CompileError("`to_jax` cannot take a function that prints or calls Python", node.origin)
+    inputs = (*program.inputs, *program.reads.values())
+    for node in (*inputs, *program.outputs):
+        if jax.dtypes.canonicalize_dtype(node.dtype.numpy) != node.dtype.numpy:
+            hint = 'convert it, or call `jax.config.update("jax_enable_x64", True)`'
+            raise CompileError(
+                f"JAX would truncate an input, an output or a variable of {node.type}", node.origin, hint
+            )
+    return Program(inputs, program.outputs, {}, {}, program.effects)
+
+
+def _rebuilt(value: Value, tensors: Iterator[Tensor]) -> Any:
+    """A result as dictionaries and lists, with the next of `tensors` for each of its nodes."""
+    value = unwrapped(value)
+    if isinstance(value, Bundle):
+        return {str(key): _rebuilt(entry, tensors) for key, entry in value.entries.items()}
+    if isinstance(value, tuple):
+        return [_rebuilt(single(entry), tensors) for entry in value]
+    if not isinstance(value, Node):
+        raise CompileError(f"`to_jax` cannot give {describe(value)} to JAX")
+    return next(tensors)
