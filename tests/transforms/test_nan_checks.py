@@ -143,9 +143,11 @@ def run_folding(text):
 
 @pytest.mark.parametrize("made", ["log(-1.0)", "0.0 / 0.0", "sqrt(float32([1, -4]))", "inf - inf"])
 def test_folding_does_not_hide_a_nan(made):
-    assert f"`{made}` made a NaN" in message(run_folding, f"y = 1\nx = 1 + ({made})")
+    assert f"`{made}` made a NaN" in message(run_folding, f"y = 1\nx = {made} + 1")
 
 
 def test_folding_lets_written_and_discarded_nans_pass():
-    names = run_folding("a = nan\nb = log(a) + 1\nc = where(false, log(-1.0), 2.0)\nd = [1, nan] * 2").names
+    names = run_folding(
+        "a = nan\ne = {a, 1}[0] * 2\nb = log(a) + 1\nc = where(false, log(-1.0), 2.0)\nd = [1, nan] * 2"
+    ).names
     assert np.isnan(names["b"]) and names["c"] == 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorlang.diagnostics import RunError
 from tensorlang.elaborate import numbers
-from tensorlang.elaborate.context import Context
+from tensorlang.elaborate.context import RULES, Context
 from tensorlang.elaborate.values import Value, Weak, leaves
 from tensorlang.ir import Node, current_origin
 from tensorlang.syntax import tree as t
@@ -16,7 +16,7 @@ from tensorlang.transforms.nan_log import nan_error
 class NanContext(Context):
     """Stops when a top-level statement's value holds a NaN that was made while it was evaluated.
 
-    Folding leaves no trace of which element came from where, so a statement that also names a NaN is let pass.
+    Folding leaves no trace of which element came from where, so a statement that names a NaN first is let pass.
     """
 
     _made: RunError | None = None
@@ -31,22 +31,24 @@ class NanContext(Context):
                 raise self._made
         return value
 
-    def lookup(self, name: str) -> Value:
-        value = super().lookup(name)
-        if not self._made and _holds_nan(value):
-            self._named = True
+    def refer(self, tree: t.Tree) -> Value:
+        first, links = t.unchain(tree)
+        value = self._step(first)
+        for link in links:
+            value = self._step(link, value)
         return value
 
-    def refer(self, tree: t.Tree) -> Value:
-        if isinstance(tree, t.Name):
-            self._named = self._named or (not self._made and _holds_nan(self.nearby(tree.name)))
-        value = super().refer(tree)
-        computes = isinstance(tree, t.Binary) or (self.frame.module.library and isinstance(tree, t.Call))
-        if computes and not self._made and not self._named and _holds_nan(value):
-            with self.at(tree):
-                origin = current_origin()
+    def _step(self, tree: t.Tree, *left: Value) -> Value:
+        """The first step to give a NaN made it if it computes, and otherwise named or read it."""
+        with self.at(tree):
+            value, origin = RULES[type(tree)](self, tree, *left), current_origin()
+        if self._made or self._named or not _holds_nan(value):
+            return value
+        if isinstance(tree, t.Binary) or (self.frame.module.library and isinstance(tree, t.Call)):
             span = next((frame.span for frame in origin or () if not frame.span.source.library), tree.span)
             self._made = nan_error(f"`{span.source.text[span.start : span.end]}`", origin, [])
+        else:
+            self._named = True
         return value
 
 

@@ -35,6 +35,8 @@ _MAKE_NAN = (
     *(e.add, e.sub, e.mul, e.div, e.mod, e.floor_div, e.pow_, e.chain_mul, e.chain_div),
     *(e.sqrt, e.log, e.log1p, e.sin, e.cos, REDUCE, CUMULATE, DOT, CONV, OVERLAP_ADD, SCATTER),
 )
+_PASS_NAN = (e.add, e.sub, e.mul, e.div, e.neg, e.abs_, e.sqrt, e.exp, e.log, e.sin, e.cos, e.tanh, e.sigmoid)
+"""These give a NaN wherever an operand has one."""
 
 
 class _Value(NamedTuple):
@@ -111,7 +113,7 @@ class _Checker:
         if moves or not x.dtype.is_float:
             return _Value(x, blame)
         is_nan = e.not_equal(x, x)
-        if node.op in _MAKE_NAN and node.attrs.get("combine") not in ("max", "min") and node.attrs.get("add", True):
+        if _may_make_nan(node):
             made = e.and_(is_nan, e.equal(blame, 0))
             occurs, since = reduce(made, "or", range(x.rank)), mark()
             recorder = self._log.recorder(node, [origin for origin, _ in loops])
@@ -124,6 +126,8 @@ class _Checker:
             (ticket,) = cond(occurs, [ticket], [constant(0, int64)], since)
             positions = views.reshape(views.iota(product(x.shape), int64), x.shape)
             blame = e.select(made, e.sub(ticket, e.mul(positions, SITES)), blame)
+        if node.op in _PASS_NAN:
+            return _Value(x, blame)
         # A number that came from a NaN, as `float32(y > 0)` does, is no NaN, and is left to the user.
         return _Value(x, e.select(is_nan, blame, 0))
 
@@ -169,6 +173,15 @@ class _Checker:
             x = new[i].node
             values[i] = new[i]._replace(node=e.select(stops, old[i].node, x) if old else _after(x, stops))
         return values
+
+
+def _may_make_nan(node: Node) -> bool:
+    """Each operation that may costs a branch, so the common ones that cannot are left out."""
+    if node.op in (e.add, e.sub, e.mul, e.div):
+        factors = (views.filled_with(x) for x in node.args)
+        doubles_or_squares = node.op in (e.add, e.mul) and node.args[0] is node.args[1]
+        return not doubles_or_squares and not any(x and math.isfinite(x) for x in factors)
+    return node.op in _MAKE_NAN and node.attrs.get("combine") not in ("max", "min") and node.attrs.get("add", True)
 
 
 def _after(x: Node, stops: Node) -> Node:

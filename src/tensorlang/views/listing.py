@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tensorlang.host.printing import show
 from tensorlang.ir import CONSTANT, PARAM, Graph, Node, walk
@@ -17,9 +18,9 @@ def listing(traced: Traced) -> str:
     def refer(nodes: Sequence[Node]) -> str:
         return ", ".join(f"%{numbers.setdefault(node, len(numbers))}" for node in nodes)
 
-    def attribute(name: str, value: object) -> str:
+    def attribute(name: str, value: Any) -> str:
         if name == "function":
-            effect = traced.notes.effects.get(value)  # type: ignore[arg-type]
+            effect = traced.notes.effects.get(value)
             value = effect.name if effect else "host"
         return f"{name}: {value}"
 

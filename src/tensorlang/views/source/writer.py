@@ -143,8 +143,9 @@ class Writer:
             if results := [inside[result] for result in graph.results if result.type != TOKEN]:
                 inner.statement(results[0] if len(results) == 1 else braced(results))
         parts: list[Part] = ["if ", values[node.args[0]], " ", then]
-        whole = block.statement(*parts, *([" else ", otherwise] if otherwise.statements else []))
-        return self._results(node.types, whole, "[{}]", block)
+        if otherwise.statements:
+            parts += [" else ", otherwise]
+        return self._results(node.types, block.statement(*parts), "[{}]", block)
 
     def _loop(self, node: Node, values: Values, block: Block) -> list[Phrase | None]:
         graph, body = node.attrs["body"], Block()
