@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorlang import api
 from tensorlang.cli import main
 from tensorlang.cli.literals import parse_literal
 
@@ -128,7 +127,7 @@ def test_test_goes_on_after_failures(command):
 
 def test_a_fault_of_our_own_is_no_traceback(command, monkeypatch):
     monkeypatch.delenv("TENSORLANG_TRACEBACK", raising=False)
-    monkeypatch.setattr(api, "check", lambda *_, **__: 1 // 0)
+    monkeypatch.setattr("tensorlang.cli.checking.analyse", lambda *_, **__: 1 // 0)
     code, _, err = command("", "check", "a.tl")
     assert code == 1 and err.startswith("error: ZeroDivisionError") and "Traceback" not in err
 

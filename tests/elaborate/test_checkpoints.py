@@ -82,3 +82,13 @@ def test_a_misshapen_value_is_refused_at_every_call(load):
     for _ in range(2):
         with pytest.raises(tensorlang.CompileError, match="in the restored file"):
             m.count()
+
+
+def test_a_file_from_before_a_function_was_compiled_takes_its_variables_back(load):
+    module = load("""
+        var w = 1
+        func count() { state calls = 10; calls = calls + 1; w = w + 1; emit calls }
+        data.save("early")
+        count(); count()
+        data.restore("early")""")
+    assert {name: int(value) for name, value in module.variables.items()} == {"w": 1, "count.calls": 10}

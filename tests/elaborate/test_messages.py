@@ -35,6 +35,7 @@ def test_an_error_in_the_library_points_at_the_call():
         "  --> model.tl:1:5",
         " 1 | y = ones(<6>).reshaped(to: <4, -1>)",
         "   |     ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^",
+        "  help: the other sizes must divide the number of elements",
     ]
 
 

@@ -27,3 +27,7 @@ x = [1, 2, 3][i..] // refused: length
 // --- updating what is no variable
 x = [1, 2]
 x[0] = 3 // refused: updated
+// --- a weak receiver takes the type of what is put in it
+print([1, 2].updated(at: 0, to: 0.5)[0]) // prints: 0.5
+print([1.0, 2.0].updated(at: 0, to: float64(3)).dtype) // prints: float64
+print([1, 2].updated(at: 0, to: 3).dtype) // prints: int32

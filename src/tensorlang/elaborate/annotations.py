@@ -127,7 +127,8 @@ def _match(cx: Context, size: t.Tree, actual: Size) -> Size:
         slope = exact_quotient(formula - offset, named_size("?"))
         solution = exact_quotient(actual - offset, slope) if isinstance(slope, int) else None
         if solution is None or (isinstance(solution, int) and solution < 0):
-            refuse(f"no size `{free[0]}` makes `{_text(size)}` equal to {actual}", kind="annotation")
+            kind = "annotation" if isinstance(actual, int) else "open-size"
+            refuse(f"no size `{free[0]}` makes `{_text(size)}` equal to {actual}", kind=kind)
         cx.bind(free[0], solution)
     return numbers.size(cx.operand(size))
 

@@ -41,6 +41,7 @@ class Checker(Context):
         """The `id` of each block that has been evaluated."""
         self.passed: dict[t.Tree, bool] = {}
         """For each statement that was tried, whether it was ever evaluated in full without an error."""
+        self.untaken: set[t.Tree] = set()
         self.pure: dict[t.Tree, bool] = {}
         """For each statement whose value is unread, whether it has always had a value and no effect."""
         self._statements: list[t.Tree] = []
@@ -52,6 +53,9 @@ class Checker(Context):
 
     def calling(self, closure: Closure, inputs: dict[str, Value], evaluate: Callable[[], Value]) -> Value:
         return self._summaries.call(closure, inputs, evaluate)
+
+    def passing_over(self, branch: t.Block) -> None:
+        self.untaken.update(branch)
 
     def transformed(self, value: Value) -> Value:
         """Summaries have no derivatives, so one that seems to be a constant may not be."""
@@ -210,6 +214,6 @@ class CheckingSession(Session):
             self.imported[tree] = found
         return module
 
-    def load_model(self, *_: object) -> Namespace:  # type: ignore[override]
+    def load_model(self, *_: object) -> Namespace:
         """Loading a model may run its initialisers."""
         raise Unknowable

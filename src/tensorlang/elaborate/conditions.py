@@ -54,6 +54,7 @@ def _if(cx: Context, tree: t.If) -> Value:
 
     choice = condition(cx, tree.condition)
     if (known := filled_with(choice)) is not None:
+        cx.passing_over((tree.otherwise or []) if known else tree.then)
         return cx.block(tree.then) if known else otherwise()
     with _unless_known_when_run(cx, choice):
         value = _branch(cx, choice, lambda: cx.block(tree.then), otherwise)

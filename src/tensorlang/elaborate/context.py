@@ -162,6 +162,9 @@ class Context:
         """The result of a call, which a checker may know without evaluating it."""
         return evaluate()
 
+    def passing_over(self, branch: t.Block) -> None:
+        """Note a branch that a known condition does not choose."""
+
     def transformed(self, value: Value) -> Value:
         """The result of a transformation."""
         return value

@@ -21,7 +21,8 @@ def unknown_names(cx: Checker) -> Iterator[Error]:
         name = use.tree.name
         if use.declaration or name == "training" or (name in cx.library.names and name[0] != "_"):
             continue
-        if not next((cx.passed[tree] for tree in reversed(use.statements) if tree in cx.passed), False):
+        met = next((tree for tree in reversed(use.statements) if tree in cx.passed or tree in cx.untaken), None)
+        if met is None or not cx.passed.get(met, True):
             own = [known for scope in use.scopes for known in scope]
             hint = name_hint(cx.library, name, own, [use.member.name] if use.member else [])
             yield CompileError(f"unknown name `{name}`", Origin(use.tree.span, use.function), hint, "unknown-name")

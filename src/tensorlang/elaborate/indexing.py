@@ -46,7 +46,11 @@ def _position(value: Value) -> Size | Node:
         return e.convert(node, int64)
     if not node.dtype.is_integer:
         hint = "choose by a mask with `where`" if node.dtype is boolean else "use `int32(...)` or `floorDiv`"
-        refuse(f"positions must be integers, not {node.dtype}", hint, "index")
+        refuse(
+            f"positions must be integers, not {node.dtype}",
+            hint,
+            "open-size" if numbers.awaits_sizes(node) else "index",
+        )
     known: int | None = filled_with(node) if node.rank == 0 else None
     return node if known is None else known
 

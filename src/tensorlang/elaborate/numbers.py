@@ -247,6 +247,12 @@ def awaits_run(node: Node) -> bool:
     return any(used.attrs.get("holds") is UNRUN for used in walk([node]))
 
 
+def awaits_sizes(node: Node) -> bool:
+    """Whether a node would be known if the named sizes were."""
+    used = {part.op for part in walk([node])}
+    return SIZE in used and PARAM not in used
+
+
 def compile_time(value: Value, wanted: str) -> Value:
     """A value with a known tensor replaced by its number, or by the list of its numbers."""
     value = single(value)
@@ -256,7 +262,7 @@ def compile_time(value: Value, wanted: str) -> Value:
         if (array := known_array(value)) is None:
             if awaits_run(value):
                 raise Unknowable
-            if all(node.op is not PARAM for node in walk([value])) and any(node.op is SIZE for node in walk([value])):
+            if awaits_sizes(value):
                 message = f"{wanted} must be known at compile time, but this {value.type} depends on a named size"
                 refuse(message, "write that size as a number in the annotation", "open-size")
             message = f"{wanted} must be known at compile time, but this {value.type} is computed at run time"

@@ -71,6 +71,7 @@ def _update(cx: Context, tree: t.Update) -> Value:
             with cx.at(link):
                 holder = RULES[type(link)](cx, link, holder)
     if not isinstance(holder, Variable):
+        holder = cx.present(holder)
         hint = "`x.updated(at: i, to: v)` gives a changed copy"
         refuse(f"only a `var` can be updated in place, and this is {describe(holder)}", hint, "variable")
     if len(indices) > 1:

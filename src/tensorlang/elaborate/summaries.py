@@ -35,6 +35,7 @@ from tensorlang.ir.ops.views import SIZE, filled_with
 
 _PLAIN = frozenset({bool, int, float, str, Sizes, DType, Family, Polynomial, type(None)})
 _MOST_KEPT = 20_000
+_DEEPEST = 40  # a recursion nests its result once for each level, and to summarise each would take quadratic time
 
 
 def _batched(lanes: Sequence[bool], *args: Node, type: TensorType) -> Node:
@@ -86,7 +87,7 @@ class _Signature:
             value = pending.pop()
             kind = type(value)
             if kind in _PLAIN:
-                key += (kind, repr(value) if kind is float else value)
+                key.append((kind, repr(value) if kind is float else value))
             elif kind is tuple:
                 key.append(len(value))
                 pending += value
@@ -150,7 +151,7 @@ class Summaries:
     def call(self, closure: Closure, inputs: dict[str, Value], evaluate: Callable[[], Value]) -> Value:
         cx = self.cx
         # TensorFlow's ops have limits of their own, which only their real nodes can show.
-        if cx.skipping or cx.library.names.get("tf") is not None:
+        if cx.skipping or cx.frame.depth > _DEEPEST or cx.library.names.get("tf") is not None:
             return evaluate()
         signature = _Signature(cx, (closure, Bundle(dict(inputs.items()))))
         table, key = _of_library if signature.lasting else self._own, tuple(signature.key)

@@ -11,10 +11,11 @@ from tensorlang.elaborate import calls
 from tensorlang.elaborate.annotations import belongs, unbound_sizes
 from tensorlang.elaborate.checker import CheckingSession
 from tensorlang.elaborate.context import Fault
+from tensorlang.elaborate.numbers import UNRUN
 from tensorlang.elaborate.places import Place
 from tensorlang.elaborate.signatures import has_shape, stand_in, usual_member
 from tensorlang.elaborate.values import Closure, Family, Invalid, Namespace, Unknowable, single
-from tensorlang.ir import DType, Size, at
+from tensorlang.ir import DType, Size, at, param
 from tensorlang.ir.sizes import named_size
 from tensorlang.ir.types import bfloat16, boolean, float16, float64, int32, int64, uint8
 from tensorlang.syntax import tree as t
@@ -51,12 +52,12 @@ class _Trials:
         self.sizes: dict[str, int] = {}
         self.loose: set[str] = set()
         """The sizes that promise nothing: `?`, and names whose own values are unknowable."""
-        self.families: set[Family] = set()
+        self.families: list[Family] = []
 
     def errors(self) -> list[tuple[Error, t.Tree | None]]:
         """Each with its statement in the function."""
         found = [(fault.error, self._statement(fault)) for fault in self._evaluate(self._open_size, self._usual)]
-        found = [(error, statement) for error, statement in found if not self._needs_numbers(error)]
+        found = [(error, statement) for error, statement in found if not self._is_doubtful(error)]
         others = [dtype for dtype in _OTHER_TYPES if any(belongs(dtype, family) for family in self.families)]
         for dtype in [None] * bool(self.sizes) + others:
             if found:
@@ -71,14 +72,15 @@ class _Trials:
         return named_size(name)
 
     def _usual(self, family: Family) -> DType:
-        self.families.add(family)
+        self.families.append(family)
         return usual_member(family)
 
-    def _needs_numbers(self, error: Error) -> bool:
+    def _is_doubtful(self, error: Error) -> bool:
         """A loose size may be whatever the code needs. A message ends with its reason."""
         reason = error.message.rpartition(": ")[2]
         loose = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", reason) for name in self.loose)
-        return loose or error.kind == "internal" or (error.kind == "open-size" and bool(self.sizes))
+        mixed = error.kind == "type" and len(self.families) > 1  # the trials give all of them one type
+        return loose or mixed or error.kind == "internal" or (error.kind == "open-size" and bool(self.sizes))
 
     def _statement(self, fault: Fault) -> t.Tree | None:
         source, start, end = self.closure.tree.span
@@ -118,9 +120,9 @@ class _Trials:
             cx.bind(name, calls.reference(cx, parameter.default))
         elif has_shape(parameter) and name not in closure.wanted:
             value = stand_in(cx, parameter, size_of, member)
-            # A scalar may be given as a number, and is then known at compile time.
-            if value.rank or value.dtype.is_float:
-                cx.bind(name, value)
+            # A call may give a number or a shape here, which is then known at compile time.
+            small = not value.rank or (value.rank == 1 and value.dtype.is_integer and isinstance(value.shape[0], int))
+            cx.bind(name, param(value.type, holds=UNRUN) if small else value)
         for size in parameter.annotation.sizes or () if parameter.annotation else ():
             for free in unbound_sizes(cx, size):
                 cx.bind(free, Invalid(Unknowable(), may_be_variable=False))

@@ -115,8 +115,8 @@ class Resolution:
                 self._annotations([tree.annotation])
                 old = self._find(tree.name)
                 if not tree.keyword and old and getattr(old.tree, "keyword", "") in ("var", "state"):
-                    name = t.Name(name_span(tree, tree.name), tree.name)
-                    self.uses.append(Use(name, None, old, self._function, self._statements, self._scopes))
+                    target = t.Name(name_span(tree, tree.name), tree.name)
+                    self.uses.append(Use(target, None, old, self._function, self._statements, self._scopes))
                 else:
                     self._declare(tree, tree.name)
             case t.Emit():
