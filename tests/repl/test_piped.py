@@ -13,11 +13,12 @@ def test_plain_results(piped):
     assert piped(text) == (0, f"[2, 4]\n0\n[3, 5]\ns = 3\nt = [0, 1, 3]\n{2**70}\n", "")
 
 
-def test_entries_of_several_lines_as_people_save_them(piped):
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_entries_of_several_lines_as_people_save_them(piped, ending):
     text = (
         "\ufeff:type 1\nfunc f(é) {\n\temit é +\n 1\n}\ny = 1\n  // twice\n  -> f\n  -> f\nif y < 0 { 0 }\nelse { y }\n"
     )
-    assert piped(text.replace("\n", "\r\n"), "repl") == (0, "int32<>\n3\n", "")
+    assert piped(text.replace("\n", ending), "repl") == (0, "int32<>\n3\n", "")
 
 
 @pytest.mark.parametrize("text", ["f(1,", "func f(x) {\n emit x", "1 +", "x =", "/* a", "/// Doubles.", ":time [1,"])

@@ -11,6 +11,7 @@ from tensorlang.editors.documentation import documentation, headline
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.values import Function, Value, describe, nearest, single, unwrapped
 from tensorlang.host.files import as_path
+from tensorlang.host.printing import write_line
 from tensorlang.repl.entries import COMMANDS, Leave, split_command
 
 _FORM = re.compile(r"\s--as[ =]+(\S+)\s*$")
@@ -40,6 +41,10 @@ class Console:
                 f"`:{name}` takes {'an' if takes else 'no'} argument", hint=f"write `:{name} {takes}".strip() + "`"
             )
         return str(getattr(self, f"do_{name}")(*[rest] * bool(takes)))
+
+    def print_answer(self, text: str) -> None:
+        if answer := self.answer(text):
+            write_line(answer)
 
     def _evaluate(self, text: str) -> str:
         shown = self.interactive.run(self.interactive.read(text))

@@ -40,8 +40,7 @@ def converse(source: Reader, console: Callable[[], Console]) -> Ending:
                 raise
             continue
         try:
-            if answer := present.answer(text):
-                print(answer, flush=True)
+            present.print_answer(text)
         except Leave:
             return Ending(True, failures)
         except (Exception, KeyboardInterrupt) as error:

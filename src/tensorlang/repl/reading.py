@@ -76,7 +76,7 @@ class _Pipe:
 
     def _line(self) -> str:
         while b"\n" not in self._pending and (more := self._more()):
-            self._pending += more
+            self._pending += re.sub(rb"\r\n?", b"\n", more)
         end = self._pending.find(b"\n") + 1 or len(self._pending)
         line = self._pending[:end].decode("utf-8", "replace")
         del self._pending[:end]
