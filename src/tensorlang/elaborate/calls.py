@@ -218,6 +218,19 @@ def _count_hint(closure: Closure) -> str:
     return f"write {_usage(closure)}" + ", where a shape is one value, as in `<2, 3>`" * (shaped and bool(names))
 
 
+def _check_dtype(closure: Closure, given: dict[str, Value]) -> None:
+    """`zeros(2, 3)` would otherwise fail inside the library, by calling 3."""
+    if isinstance(dtype := single(given["dtype"]), str):
+        hint = "a type is written without quotes, as in `float32`"
+    elif not numbers.is_tensor(dtype):
+        return
+    elif closure.name == "range":
+        hint = "write `a + range(b - a)`, or `for i in a..b` in a loop"
+    else:
+        hint = "a shape is one value, as in `zeros(<2, 3>)`" if "shape" in given else _count_hint(closure)
+    refuse(f"`{closure.name}` takes an element type as `dtype`, not {describe(dtype)}", hint, "call")
+
+
 def _call_closure(cx: Context, closure: Closure, given: dict[str, Value]) -> Value:
     library = closure.module.library
     for name, value in given.items():
@@ -229,11 +242,8 @@ def _call_closure(cx: Context, closure: Closure, given: dict[str, Value]) -> Val
                     f"call it first: `{leaf.name}(...)`" if library else hint,
                     "call",
                 )
-    if library and (isinstance(dtype := single(given.get("dtype")), str) or numbers.is_tensor(dtype)):
-        hint = "a shape is one value, as in `zeros(<2, 3>)`" if "shape" in given else _count_hint(closure)
-        hint = "write `a + range(b - a)`, or `for i in a..b` in a loop" if closure.name == "range" else hint
-        hint = "a type is written without quotes, as in `float32`" if isinstance(dtype, str) else hint
-        refuse(f"`{closure.name}` takes an element type as `dtype`, not {describe(dtype)}", hint, "call")
+    if library and "dtype" in given and closure.module.name in ("std", "random"):  # `tf` has rules of its own
+        _check_dtype(closure, given)
     frame = _frame(cx, closure)
     frame.is_function = frame.in_function = True
     frame.owner = "" if library else closure.name
