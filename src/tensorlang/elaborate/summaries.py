@@ -77,7 +77,7 @@ class _Signature:
     """All that decides what a call does: its inputs, and whatever its function can reach."""
 
     def __init__(self, cx: Context, root: Value) -> None:
-        self.key: list[Hashable] = [cx.training, cx.width, cx.differentiated is None]
+        self.key: list[Value] = [cx.training, cx.width, cx.differentiated is None]
         self.tensors: list[Node] = []
         self.variables: dict[Variable, int] = {}
         self.lasting = self.usable = True
