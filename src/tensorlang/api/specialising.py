@@ -35,7 +35,8 @@ class Specialising(Function):
 
     def _forms(self, args: Sequence[Any], keywords: dict[str, Any], arrays: list[Array]) -> list[Hashable]:
         forms = []
-        for key, value in (*enumerate(args), *keywords.items()):
+        given: list[tuple[int | str, Any]] = [*enumerate(args), *keywords.items()]
+        for key, value in given:
             form = self._form(key, value, arrays)
             forms.append(constant(arrays.pop()) if key in self._needed and _is_small(form) else form)
         return forms
@@ -47,7 +48,7 @@ class Specialising(Function):
         except NeedsValues as error:
             keys = [*range(len(forms) - len(keywords)), *keywords]
             needed = [key for key, form in zip(keys, given) if form in error.params]
-            if len(needed) < len(error.params):
+            if not needed or len(needed) < len(error.params):
                 raise
             self._needed.update(needed)
             raise _Again from None

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tensorlang.diagnostics import CompileError
-from tensorlang.ir import DTYPES, Node, current_origin
+from tensorlang.elaborate.builtins import builtin
+from tensorlang.ir import DTYPES, Node, current_origin, refuse
 from tensorlang.syntax.lexer import RESERVED
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class NeedsValues(CompileError):
     """A shape depends on the values of `params`. A caller that has those may try again with them as constants."""
 
     def __init__(self, message: str, params: Iterable[Node], hint: str | None = None) -> None:
-        super().__init__(message, current_origin(), hint)
+        super().__init__(message, current_origin(), hint, "run-time-value")
         self.params = frozenset(params)
 
 
@@ -42,6 +43,16 @@ def load_model(cx: Context, path: Path, place: Place) -> Namespace:
     system = _READERS.get(path.suffix, "tensorflow")
     module: Namespace = import_module(f"{__name__}.{system}.models").load(cx, path, place)
     return module
+
+
+@builtin("data.model")
+def _model(cx: Context, path: str) -> Namespace:
+    """The module that importing a model's file gives, for a path that the program works out."""
+    if not cx.at_top_level:
+        refuse("`data.model` makes variables, so it cannot be called in a function, a loop or an `if`")
+    if not is_model(path):
+        refuse(f"{path} is not a model", f"a model is a SavedModel's folder, or ends in {', '.join(_READERS)}")
+    return load_model(cx, Path(path), cx.frame.place)
 
 
 def identifiers(names: Iterable[str]) -> list[str]:

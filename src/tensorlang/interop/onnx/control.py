@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
+from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.values import Value, describe
@@ -38,7 +39,12 @@ def _if(cx: Context, run: Run, step: Step, args: list[Value]) -> list[Value]:
     choice, branches = _scalar(args[0], boolean), [step.attributes[f"{name}_branch"] for name in ("then", "else")]
     if folding.value_of(cx, choice) is None:
         since = mark()
-        then, otherwise = (run(branch, []) for branch in branches)
+        try:
+            then, otherwise = (run(branch, []) for branch in branches)
+        except CompileError as error:  # which does not matter if the caller knows that the other branch is taken
+            needs = NeedsValues(error.message, folding.unknowns(choice), error.hint)
+            needs.origin = error.origin
+            raise (error if isinstance(error, NeedsValues) else needs) from None
         if _alike(then, otherwise):
             return control.cond(choice, then, otherwise, since)
     chosen = folding.numbers_of(cx, choice, "the condition of an If whose branches differ in shape")

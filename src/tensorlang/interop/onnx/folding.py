@@ -45,6 +45,11 @@ def value_of(cx: Context, node: Node) -> Array | None:
         return None  # it fails if and when it runs
 
 
+def unknowns(node: Node) -> list[Node]:
+    """The inputs, variables and counters that a node depends on."""
+    return [used for used in walk([node]) if used.op is PARAM]
+
+
 def numbers_of(cx: Context, node: Node, what: str) -> Value:
     """A scalar as a number, and another tensor as a flat list. It must be known at compile time."""
     if 0 in node.shape:
@@ -53,7 +58,7 @@ def numbers_of(cx: Context, node: Node, what: str) -> Value:
         return array.item() if array.ndim == 0 else tuple(array.ravel().tolist())
     if numbers.awaits_run(node):
         raise Unknowable
-    if params := [used for used in walk([node]) if used.op is PARAM]:
+    if params := unknowns(node):
         message = f"{what} must be known at compile time, but it depends on values that are computed at run time"
         raise NeedsValues(message, params, "give the model a constant for each input that decides a shape")
     refuse(f"{what} must be known at compile time, but it cannot be worked out", "give the named sizes as numbers")

@@ -215,7 +215,7 @@ def input_names(schema: Any) -> list[str]:
 
 
 def _check(node: Any, schema: Any) -> None:
-    what = f"the {node.op_type} node {node.name!r}" if node.name else f"a {node.op_type} node"
+    what = f"the {node.op_type} node {node.name!r}" if node.name else f"one {node.op_type} node"
     if not schema.min_input <= len(node.input) <= schema.max_input:
         raise ValueError(f"{what} has {len(node.input)} inputs")
     if not schema.min_output <= len(node.output) <= schema.max_output:

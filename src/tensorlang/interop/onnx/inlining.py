@@ -10,11 +10,10 @@ from tensorlang.elaborate.values import Value
 from tensorlang.interop.onnx.control import CONTROL
 from tensorlang.interop.onnx.definitions import Definitions
 from tensorlang.interop.onnx.graphs import Body, Reader, Step
+from tensorlang.interop.onnx.library import MALFORMED
 from tensorlang.interop.onnx.tensors import Stored
 from tensorlang.ir import Node, Variable, at, constant, current_origin, refuse
 
-MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
-"""What Python and the `onnx` package raise on a graph that breaks ONNX's rules."""
 _RANDOM = ("Bernoulli",)
 """Their functions are made of ops that are not supported."""
 
@@ -40,7 +39,7 @@ class Inliner:
             values[name] = self._cx.present(self._held[stored]) if stored in self._held else constant(stored.array)
         caller = current_origin()
         for step in body.steps:
-            with at(Origin(step.span, f"the node `{step.name}`" if step.name else f"a {step.op} node", caller)):
+            with at(Origin(step.span, f"the node `{step.name}`" if step.name else f"the {step.op} node", caller)):
                 try:
                     results = self._step(step, [values[name] if name else None for name in step.inputs], values)
                 except MALFORMED as error:

@@ -14,13 +14,15 @@ from tensorlang.interop import identifiers
 from tensorlang.interop.onnx import weights
 from tensorlang.interop.onnx.definitions import Definitions
 from tensorlang.interop.onnx.graphs import Body, Reader, shown
-from tensorlang.interop.onnx.inlining import MALFORMED, Inliner, is_supported
-from tensorlang.interop.onnx.library import DecodeError, onnx
+from tensorlang.interop.onnx.inlining import Inliner, is_supported
+from tensorlang.interop.onnx.library import MALFORMED, DecodeError, onnx
 from tensorlang.interop.onnx.tensors import Stored, element_type
 from tensorlang.ir import DType, Variable, refuse
 from tensorlang.ir.types import type_of
 from tensorlang.syntax import parse
 from tensorlang.syntax import tree as t
+
+_UNSHAPED = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 
 
 def load(cx: Context, path: Path, place: Place) -> Namespace:
@@ -31,15 +33,13 @@ def load(cx: Context, path: Path, place: Place) -> Namespace:
         graph = reader.graph(model.graph)
         if graph.captured or not all(graph.outputs):
             raise ValueError(f"{min(graph.captured, default='')!r} is used before anything gives it")
-        if missing := sorted({step.op for step in graph.all_steps() if not is_supported(step, definitions)}):
-            refuse(f"{path} uses {'an op that is' if len(missing) == 1 else 'ops that are'} not supported: "
-                   + ", ".join(missing))  # fmt: skip
+        _check_ops(path, graph, definitions)
         declaration = _declaration(path, [value for value in model.graph.input if value.name in graph.inputs])
         for value in model.graph.output:
             if value.type.WhichOneof("value"):
                 _element_type(value, "output")
     except (*MALFORMED, MemoryError) as error:
-        refuse(f"{path} is damaged: {shown(str(error))}")
+        refuse(f"{path} is damaged: {shown(str(error))}", kind="import")
     held = {stored: _variable(cx, place, stored, trained) for stored, trained in weights.variables(graph, definitions)}
     module = Namespace(path.stem)
     scope = Scope(None, {"_graph": _graph_function(Inliner(cx, reader, definitions, held), graph, held)})
@@ -58,6 +58,14 @@ def _read(path: Path) -> Any:
     if not model.graph.output:
         refuse(f"{path} is not a whole ONNX model: it holds no graph with outputs")
     return model
+
+
+def _check_ops(path: Path, graph: Body, definitions: Definitions) -> None:
+    if missing := sorted({step.op for step in graph.all_steps() if not is_supported(step, definitions)}):
+        unshaped = [op for op in missing if op in _UNSHAPED]
+        hint = f"a shape cannot depend on the data, as it does in {' and '.join(unshaped)}" if unshaped else None
+        what = "an op that is" if len(missing) == 1 else "ops that are"
+        refuse(f"{path} uses {what} not supported: {', '.join(missing)}", hint, "import")
 
 
 def _variable(cx: Context, place: Place, stored: Stored, trained: bool) -> Variable:

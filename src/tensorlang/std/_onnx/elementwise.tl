@@ -52,14 +52,14 @@ func _Div(a, b) { emit if a.dtype.is(Floating) { a / b } else { floorDiv(a, b) +
 
 func _Mod[fmod](a, b) {
   emit if fmod == 0 { a % b }
-  else if a.dtype.is(Floating) { copySign(abs(a) % abs(b), a) }
-  else { a % b - where(_roundsAway(a, b), b, 0) }
+    else if a.dtype.is(Floating) { copySign(abs(a) % abs(b), a) }
+    else { a % b - where(_roundsAway(a, b), b, 0) }
 }
 
 func _Pow(a, b) {
   emit if a.dtype.is(Floating) { a.dtype(_wide(a) ** _wide(a).dtype(b)) }
-  else if b.dtype.is(Floating) { a.dtype(float64(a) ** float64(b)) }
-  else { a ** a.dtype(b) }
+    else if b.dtype.is(Floating) { a.dtype(float64(a) ** float64(b)) }
+    else { a ** a.dtype(b) }
 }
 
 func _combined[f](xs) { emit (for x in xs[1..]; total = xs[0] { emit total = f(total, x) }):total }

@@ -28,17 +28,22 @@ func _combinedAt[f](x, at, updates) {
 
 func _scattered(x, at, updates, reduction) {
   _oneOf("reduction", reduction, {"none", "add", "mul", "mean", "max", "min"})
-  emit if reduction == "none" { x.updated(at, updates) }
-  else if reduction == "add" { x.adding(updates, at) }
-  else if reduction == "mul" { _combinedAt[_Mul](x, at, updates) }
-  else if reduction == "mean" {
+  emit if reduction == "none" {
+    x.updated(at, updates)
+  } else if reduction == "add" {
+    x.adding(updates, at)
+  } else if reduction == "mul" {
+    _combinedAt[_Mul](x, at, updates)
+  } else if reduction == "mean" {
     terms = if x.dtype.is(Floating) { float64 } else if x.dtype == uint64 { uint64 } else { int64 }
     totals = terms(x).adding(terms(updates), at)
     counts = ones(x.shape, terms).adding(1, at)
     x.dtype(if x.dtype.is(Floating) { totals / counts } else { floorDiv(totals, counts) })
+  } else if reduction == "max" {
+    _combinedAt[max](x, at, updates)
+  } else {
+    _combinedAt[min](x, at, updates)
   }
-  else if reduction == "max" { _combinedAt[max](x, at, updates) }
-  else { _combinedAt[min](x, at, updates) }
 }
 
 func _ScatterElements[axis, reduction = "none"](x, at, updates) {

@@ -8,7 +8,9 @@ func _standardised(x, mean, variance, gain, bias, epsilon) {
 func _BatchNormalization[epsilon, momentum, training_mode = 0](x, gain, bias, mean, variance) {
   y = _last(x)
   others = indices(x.rank - 1)
-  emit if training_mode == 0 { _first(_standardised(y, mean, variance, gain, bias, epsilon)) } else {
+  emit if training_mode == 0 {
+    _first(_standardised(y, mean, variance, gain, bias, epsilon))
+  } else {
     centre = _wide(y).mean(squeezingAxes: others)
     spread = _wide(y).variance(squeezingAxes: others)
     blended = func(old, new) { emit old * momentum + old.dtype(new) * (1 - momentum) }

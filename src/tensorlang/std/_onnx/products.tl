@@ -7,8 +7,10 @@ func _Det(x) { emit determinant(x) }
 func _scaled(x, factor) { emit if factor == 1 { x } else { x * factor } }
 
 func _Gemm[alpha, beta, transA, transB](a, b <?, ?>, c = false) {
-  product = (if transA == 0 || a.rank == 1 { a } else { a.swappingAxes() }) @ (if transB == 0 { b } else { b.transposed() })
-  emit a.dtype(if _given(c) && beta != 0 { _scaled(product, alpha) + _scaled(c, beta) } else { _scaled(product, alpha) })
+  left = if transA == 0 || a.rank == 1 { a } else { a.swappingAxes() }
+  right = if transB == 0 { b } else { b.transposed() }
+  product = _scaled(left @ right, alpha)
+  emit a.dtype(if _given(c) && beta != 0 { product + _scaled(c, beta) } else { product })
 }
 
 // The first `count` terms of the Fourier transform of <..., samples, 1 or 2>, whose period is `length`. `sign` is that
@@ -20,7 +22,7 @@ func _fourier(x, length, count, sign) {
   real = parts[0] @ cos(angles)
   imaginary = parts[0] @ sin(angles)
   pair = if parts.count == 1 { {real, imaginary} }
-  else { {real - parts[1] @ sin(angles), imaginary + parts[1] @ cos(angles)} }
+    else { {real - parts[1] @ sin(angles), imaginary + parts[1] @ cos(angles)} }
   emit stack(pair, axis: -1)
 }
 
@@ -35,8 +37,11 @@ func _DFT[inverse, onesided, axis = -2, dft_length = false](x) {
     // Each term but the first and the middle one stands for its conjugate too.
     k = range(kept.shape[-2]).expanded(at: 1)
     _part(_fourier(where(k == 0 || 2 * k == length, kept, 2 * kept), length, length, 1), x.rank - 1, 0, 1) / length
-  } else if inverse != 0 { _fourier(kept, length, length, 1) / length }
-  else { _fourier(kept, length, if onesided == 0 { length } else { half }, -1) }
+  } else if inverse != 0 {
+    _fourier(kept, length, length, 1) / length
+  } else {
+    _fourier(kept, length, if onesided == 0 { length } else { half }, -1)
+  }
   emit x.dtype(y).movingAxis(-2, _one(axis))
 }
 

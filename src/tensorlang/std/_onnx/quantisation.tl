@@ -4,8 +4,8 @@
 // along `axis`.
 func _spread(value, x, axis, block) {
   emit if value.scalarCount == 1 { value.reshaped(to: <>) }
-  else if block == 0 { value.reshaped(to: _resized(_repeated(1, x.rank), _axis(x, axis), x.shape[axis])) }
-  else { _part(value.repeated(block, axis), _axis(x, axis), 0, x.shape[axis]) }
+    else if block == 0 { value.reshaped(to: _resized(_repeated(1, x.rank), _axis(x, axis), x.shape[axis])) }
+    else { _part(value.repeated(block, axis), _axis(x, axis), 0, x.shape[axis]) }
 }
 
 // `x` in steps from `zero`, which gives the type. Converting saturates.

@@ -1,10 +1,19 @@
 // ONNX's recurrent layers. Inside, tensors are <steps, batch, ...>, and each direction is one loop.
 
+// The alpha and the beta of an activation, as far as it has them.
+func _usualSettings(name) {
+  emit if name == "LeakyRelu" { {0.01} }
+    else if name == "ThresholdedRelu" || name == "Elu" { {1.0} }
+    else if name == "HardSigmoid" { {0.2, 0.5} }
+    else if name == "Affine" { {1.0, 0.0} }
+    else if name == "ScaledTanh" { {1.0, 1.0} }
+    else { {} }
+}
+
 // Each named activation as {name, alpha, beta}. Only those that use an alpha or a beta take one from the lists.
 func _activations(names, alphas, betas) {
-  usual = {{"LeakyRelu", 0.01}, {"ThresholdedRelu", 1.0}, {"Elu", 1.0}, {"HardSigmoid", 0.2, 0.5}, {"Affine", 1.0, 0.0}}
   r = for name in names; alphas = alphas; betas = betas {
-    own = (for entry in usual + {{"ScaledTanh", 1.0, 1.0}}; found = {} { if entry[0] == name { emit found = entry[1..] } }):found
+    own = _usualSettings(name)
     yield entries = {name, (alphas + own + {0})[0], (betas + (own + {0, 0})[1..])[0]}
     if own.count > 0 && alphas.count > 0 { emit alphas = alphas[1..] }
     if own.count > 1 && betas.count > 0 { emit betas = betas[1..] }
@@ -18,17 +27,17 @@ func _activated(activation, input, limit) {
   alpha = activation[1]
   beta = activation[2]
   emit if name == "Sigmoid" { nn.sigmoid(x) }
-  else if name == "Tanh" { tanh(x) }
-  else if name == "Relu" { nn.relu(x) }
-  else if name == "Affine" { alpha * x + beta }
-  else if name == "LeakyRelu" { nn.leakyRelu(x, alpha) }
-  else if name == "ThresholdedRelu" { where(x > alpha, x, 0) }
-  else if name == "ScaledTanh" { alpha * tanh(beta * x) }
-  else if name == "HardSigmoid" { clip(alpha * x + beta, 0, 1) }
-  else if name == "Elu" { nn.elu(x, alpha) }
-  else if name == "Softsign" { _Softsign(x) }
-  else if name == "Softplus" { nn.softplus(x) }
-  else { __error("there is no activation", name) }
+    else if name == "Tanh" { tanh(x) }
+    else if name == "Relu" { nn.relu(x) }
+    else if name == "Affine" { alpha * x + beta }
+    else if name == "LeakyRelu" { nn.leakyRelu(x, alpha) }
+    else if name == "ThresholdedRelu" { where(x > alpha, x, 0) }
+    else if name == "ScaledTanh" { alpha * tanh(beta * x) }
+    else if name == "HardSigmoid" { clip(alpha * x + beta, 0, 1) }
+    else if name == "Elu" { nn.elu(x, alpha) }
+    else if name == "Softsign" { _Softsign(x) }
+    else if name == "Softplus" { nn.softplus(x) }
+    else { __error("there is no activation", name) }
 }
 
 // `cell` takes the direction's number, the input's share of a step, and the list of states, and gives the next list.
@@ -39,7 +48,9 @@ func _recurrence[cell](input, w, bias, lengths, firsts, hidden, direction, layou
   steps = x.shape[0]
   runs = for d in indices(if direction == "bidirectional" { 2 } else { 1 }) {
     backward = d == 1 || direction == "reverse"
-    turned = func(y) { emit if !backward { y } else if _given(lengths) { _reversedUpTo(y, lengths) } else { y.reversed(0) } }
+    turned = func(y) {
+      emit if !backward { y } else if _given(lengths) { _reversedUpTo(y, lengths) } else { y.reversed(alongAxes: 0) }
+    }
     drive = turned(x) @ w[d].transposed() + bias[d]
     starts = for first in firsts {
       yield if _given(first) { first.swappingAxes(0, layout)[d] } else { zeros(<x.shape[1], hidden>, x.dtype) }
@@ -98,7 +109,8 @@ func _LSTM[
   cell = func(d, drive, states) {
     z = split(drive + states[0] @ r[d].transposed(), 4, axis: 1)
     gate = func(i, c) {
-      emit _activated(fs[3 * d], if _given(peepholes) { z[i] + peepholes[d, i * n..(i + 1) * n] * c } else { z[i] }, clip)
+      total = if _given(peepholes) { z[i] + peepholes[d, i * n..(i + 1) * n] * c } else { z[i] }
+      emit _activated(fs[3 * d], total, clip)
     }
     admit = gate(0, states[1])
     keep = if input_forget == 0 { gate(2, states[1]) } else { 1 - admit }

@@ -84,7 +84,9 @@ func _running(x, combine, along, exclusive, reverse) {
   axis = _axis(x, _one(along))
   turned = if reverse == 0 { {} } else { {axis} }
   forward = x.reversed(alongAxes: turned)
-  terms = if exclusive == 0 { forward } else {
+  terms = if exclusive == 0 {
+    forward
+  } else {
     longer = concat({__identity(combine, x.dtype).broadcasted(to: _resized(x.shape, axis, 1)), forward}, axis)
     _part(longer, axis, 0, x.shape[axis])
   }
@@ -98,12 +100,14 @@ func _CumProd[axis, exclusive, reverse](x) { emit _running(x, "mul", axis, exclu
 func _alongAxis[f](x, along, opset) {
   axis = _axis(x, along)
   emit if opset < 13 { f(x.reshaped(to: x.shape[..axis] + <__product(x.shape[axis..])>)).reshaped(to: x.shape) }
-  else { f(x.movingAxis(axis, -1)).movingAxis(-1, axis) }
+    else { f(x.movingAxis(axis, -1)).movingAxis(-1, axis) }
 }
 
 // In half precision, ONNX's definition rounds after each step.
 func _softmax(x) {
-  emit if x.dtype.bitCount > 16 { nn.softmax(x) } else {
+  emit if x.dtype.bitCount > 16 {
+    nn.softmax(x)
+  } else {
     powers = exp(x - stopGradient(x.max(alongAxes: -1)))
     powers / powers.sum(alongAxes: -1)
   }

@@ -12,24 +12,32 @@ func _tent(distance) { emit max(1 - abs(distance), 0) }
 func _sources(count, size, scale, transform, region) {
   x = range(count, float64)
   centred = (x + 0.5) / scale - 0.5
-  emit if transform == "half_pixel" { centred }
-  else if transform == "half_pixel_symmetric" { centred + size / 2 * (1 - count / (scale * size)) }
-  else if transform == "pytorch_half_pixel" { if count == 1 { x } else { centred } }
-  else if transform == "asymmetric" { x / scale }
-  else if transform == "tf_half_pixel_for_nn" { (x + 0.5) / scale }
-  else if transform == "align_corners" { if count == 1 { x } else { x * (size - 1) / (count - 1) } }
-  else if transform == "tf_crop_and_resize" {
+  emit if transform == "half_pixel" {
+    centred
+  } else if transform == "half_pixel_symmetric" {
+    centred + size / 2 * (1 - count / (scale * size))
+  } else if transform == "pytorch_half_pixel" {
+    if count == 1 { x } else { centred }
+  } else if transform == "asymmetric" {
+    x / scale
+  } else if transform == "tf_half_pixel_for_nn" {
+    (x + 0.5) / scale
+  } else if transform == "align_corners" {
+    if count == 1 { x } else { x * (size - 1) / (count - 1) }
+  } else if transform == "tf_crop_and_resize" {
     span = (region[1] - region[0]) * (size - 1)
     region[0] * (size - 1) + if count == 1 { x + span / 2 } else { x * span / (count - 1) }
-  } else { __error("there is no coordinate transformation", transform) }
+  } else {
+    __error("there is no coordinate transformation", transform)
+  }
 }
 
 func _nearest(at, rounding) {
   _oneOf("nearest_mode", rounding, {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"})
   emit if rounding == "floor" { floor(at) }
-  else if rounding == "ceil" { ceil(at) }
-  else if rounding == "round_prefer_floor" { ceil(at - 0.5) }
-  else { floor(at + 0.5) }
+    else if rounding == "ceil" { ceil(at) }
+    else if rounding == "round_prefer_floor" { ceil(at - 0.5) }
+    else { floor(at + 0.5) }
 }
 
 // `x` read at the positions `at` of an axis, through a kernel that is widened by `1 / sharpness`.
@@ -45,7 +53,7 @@ func _interpolated(x, axis, at, mode, a, sharpness, excludeOutside) {
   emit (terms * weights.reshaped(to: weights.shape + _repeated(1, x.rank - axis - 1))).sum(squeezingAxes: axis + 1)
 }
 
-// Opset 10 has only the first two attributes, and the defaults here are what it means.
+// Opset 10 has only `mode` and `scales`, and the defaults here are what it means.
 func _Resize[
   mode, scales = {}, sizes = {}, roi = {}, axes = false, coordinate_transformation_mode = "asymmetric",
   nearest_mode = false, cubic_coeff_a = -0.75, exclude_outside = 0, extrapolation_value = 0, antialias = 0,
@@ -54,7 +62,7 @@ func _Resize[
   _oneOf("mode", mode, {"nearest", "linear", "cubic"})
   _oneOf("keep_aspect_ratio_policy", keep_aspect_ratio_policy, {"stretch", "not_larger", "not_smaller"})
   along = __axes(_listOr(axes, indices(x.rank)), x.rank)
-  if scales.count + sizes.count != along.count { __error("expected a scale or a size for each of", along.count, "axes") }
+  if scales.count + sizes.count != along.count { __error("expected", along.count, "scales or sizes") }
   transform = coordinate_transformation_mode
   crops = transform == "tf_crop_and_resize"
   stretches = sizes == {} || keep_aspect_ratio_policy == "stretch"
@@ -62,8 +70,8 @@ func _Resize[
   r = for i, axis in along; y = x; outside = false {
     size = x.shape[axis]
     scale = if stretches { ratios[i] }
-    else if keep_aspect_ratio_policy == "not_larger" { _combined[min](ratios) }
-    else { _combined[max](ratios) }
+      else if keep_aspect_ratio_policy == "not_larger" { _combined[min](ratios) }
+      else { _combined[max](ratios) }
     region = if crops { {roi[i], roi[i + along.count]} } else { {0, 1} }
     if scale != 1 || region != {0, 1} {
       count = if sizes == {} { floor(size * scale) } else if stretches { sizes[i] } else { floor(size * scale + 0.5) }
@@ -71,7 +79,7 @@ func _Resize[
       rounding = if _given(nearest_mode) { nearest_mode } else if scale < 1 { "ceil" } else { "floor" }
       sharpness = if antialias == 0 { 1 } else { min(scale, 1) }
       emit y = if mode == "nearest" { __take(y, int32(clip(_nearest(at, rounding), 0, size - 1)), axis) }
-      else { _interpolated(y, axis, at, mode, cubic_coeff_a, sharpness, exclude_outside) }
+        else { _interpolated(y, axis, at, mode, cubic_coeff_a, sharpness, exclude_outside) }
       beyond = (at < 0 || at > size - 1).reshaped(to: at.shape + _repeated(1, x.rank - axis - 1))
       emit outside = bitwiseOr(outside, beyond)
     }
@@ -91,7 +99,7 @@ func _mirrored(at, low, high) {
 func _padded(at, size, padding, aligned) {
   edge = if aligned == 0 { 0.5 } else { 0 }
   emit if padding == "zeros" { at }
-  else { clip(if padding == "border" { at } else { _mirrored(at, -edge, size - 1 + edge) }, 0, size - 1) }
+    else { clip(if padding == "border" { at } else { _mirrored(at, -edge, size - 1 + edge) }, 0, size - 1) }
 }
 
 func _GridSample[mode, padding_mode, align_corners](x, grid) {
@@ -106,7 +114,8 @@ func _GridSample[mode, padding_mode, align_corners](x, grid) {
     unit = _wide(x).dtype(unstack(grid, -1)[-1 - axis]).reshaped(to: points + _repeated(1, space.count))
     free = if align_corners == 0 { ((unit + 1) * size - 1) / 2 } else { (unit + 1) / 2 * (size - 1) }
     at = if cubic { free } else { _padded(free, size, padding_mode, align_corners) }
-    taps = if mode == "nearest" { round(at) } else { floor(at) } + offsets.reshaped(to: <-1> + _repeated(1, space.count - 1 - axis))
+    base = if mode == "nearest" { round(at) } else { floor(at) }
+    taps = base + offsets.reshaped(to: <-1> + _repeated(1, space.count - 1 - axis))
     kernel = if mode == "nearest" { 1 } else if cubic { _cubic(taps - at, -0.75) } else { _tent(taps - at) }
     read = _padded(taps, size, padding_mode, align_corners)
     emit weights = weights * where(read >= 0 && read <= size - 1, at.dtype(kernel), 0)

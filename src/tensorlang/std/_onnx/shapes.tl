@@ -6,12 +6,14 @@ func _one(value) { emit if __kind(value) == "list" { value[0] } else { value } }
 // A list that an attribute or an input may leave out, or leave empty.
 func _listOr(given, otherwise) { emit if _given(given) && given != {} { __asShape(given) } else { otherwise } }
 
-func _Constant[sparse_value = false, value_float = false, value_floats = false, value_int = false, value_ints = false]() {
+func _Constant[
+  sparse_value = false, value_float = false, value_floats = false, value_int = false, value_ints = false,
+]() {
   emit if _given(sparse_value) { sparse_value }
-  else if _given(value_float) { float32(value_float) }
-  else if _given(value_floats) { float32([value_floats...]) }
-  else if _given(value_int) { int64(value_int) }
-  else { __sizes(value_ints) }
+    else if _given(value_float) { float32(value_float) }
+    else if _given(value_floats) { float32([value_floats...]) }
+    else if _given(value_int) { int64(value_int) }
+    else { __sizes(value_ints) }
 }
 
 func _ConstantOfShape[input, value = float32(0)]() { emit value.reshaped(to: <>).broadcasted(to: input) }
@@ -107,7 +109,7 @@ func _DepthToSpace[blocksize, mode = "DCR"](x <n, c, h, w>) {
   _oneOf("mode", mode, {"DCR", "CRD"})
   b = blocksize
   blocks = if mode == "DCR" { x.reshaped(to: <n, b, b, c / (b * b), h, w>).transposed({0, 3, 4, 1, 5, 2}) }
-  else { x.reshaped(to: <n, c / (b * b), b, b, h, w>).transposed({0, 1, 4, 2, 5, 3}) }
+    else { x.reshaped(to: <n, c / (b * b), b, b, h, w>).transposed({0, 1, 4, 2, 5, 3}) }
   emit blocks.reshaped(to: <n, c / (b * b), h * b, w * b>)
 }
 
@@ -131,8 +133,7 @@ func _SequenceInsert[position = false](entries, x) {
 }
 
 func _SequenceErase[position = -1](entries) {
-  erased = entries[_one(position)]
-  at = _clamped(_one(position), entries.count)
+  at = indices(entries.count)[_one(position)]
   emit entries[..at] + entries[at + 1..]
 }
 
@@ -143,8 +144,8 @@ func _ConcatFromSequence[axis, new_axis](entries) {
 func _SplitToSequence[axis, keepdims, split = false](x) {
   length = if _given(split) { split } else { 1 }
   emit if !_given(split) && keepdims == 0 { unstack(x, axis) }
-  else if __kind(length) == "list" { _parts(x, axis, length) }
-  else { _parts(x, axis, _lengths(x.shape[axis], length, -floorDiv(-x.shape[axis], length))) }
+    else if __kind(length) == "list" { _parts(x, axis, length) }
+    else { _parts(x, axis, _lengths(x.shape[axis], length, -floorDiv(-x.shape[axis], length))) }
 }
 
 func _OptionalHasElement(x = false) { emit bool(_given(x)) }

@@ -33,12 +33,12 @@ func _ConvTranspose[
   r = for axis, size in space {
     whole = (size - 1) * window:steps[axis] + window:spans[axis]
     wanted = if _given(output_shape) { output_shape[axis - space.count] }
-    else if same { size * window:steps[axis] }
-    else { whole + extra[axis] - window:margins[axis][0] - window:margins[axis][1] }
+      else if same { size * window:steps[axis] }
+      else { whole + extra[axis] - window:margins[axis][0] - window:margins[axis][1] }
     total = max(whole + extra[axis] - wanted, 0)
     before = if !same && !_given(output_shape) { window:margins[axis][0] }
-    else if auto_pad == "SAME_UPPER" { floorDiv(total, 2) }
-    else { total - floorDiv(total, 2) }
+      else if auto_pad == "SAME_UPPER" { floorDiv(total, 2) }
+      else { total - floorDiv(total, 2) }
     behind = whole - before - wanted
     yield sizes = wanted + min(behind, 0)
     yield margins = {before, max(behind, 0)}
@@ -84,10 +84,12 @@ func _MaxPool[
   window = _pooling(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
   least = __identity("max", x.dtype)
   y = if __product(window:gaps) == 1 { nn.maxPool(_last(x), kernel_shape, window:steps, window:padding) }
-  else { _tapped(_last(x), window, window:padding, least).max(squeezingAxes: -2) }
+    else { _tapped(_last(x), window, window:padding, least).max(squeezingAxes: -2) }
   emit values = _first(y)
-  emit positions = if outputs == 1 { false } else {
-    order = if storage_order == 0 { indices(x.rank) } else { {0, 1} + for i in indices(x.rank - 2) { yield x.rank - 1 - i } }
+  emit positions = if outputs == 1 {
+    false
+  } else {
+    order = for axis in indices(x.rank) { yield if storage_order == 0 || axis < 2 { axis } else { x.rank + 1 - axis } }
     numbers = range(x.scalarCount, int64).reshaped(to: x.transposed(order).shape).transposed(order)
     places = _tapped(_last(numbers), window, window:padding, -1)
     candidates = _tapped(_last(x), window, window:padding, least)
