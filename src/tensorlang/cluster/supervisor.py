@@ -100,12 +100,12 @@ class _Process:
         log = self._log.read_text(errors="replace")
         # XLA ends a process when its coordinator reports another as lost, or is lost itself.
         if verdict := re.search(r"(?s)Terminating process because.*", log):
-            if lost := re.search(r"task:(\d+)", verdict[0]):
+            if lost := re.search(r"(?:heartbeats\):\s+|task:)(\d+)", verdict[0]):
                 return self._loss(int(lost[1]), "died or hangs")
             if self._number:
                 return self._loss(0, f"died, hangs or cannot be reached at {self._job.coordinator}")
         how = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
-        last = [line for line in log.splitlines() if not line.startswith("[Gloo]")][-_SHOWN_LINES:]
+        last = [line for line in log.splitlines() if not re.match(r"\[Gloo\]|\*\*\*| +@", line)][-_SHOWN_LINES:]
         return self._loss(self._number, how, last)
 
     def _loss(self, number: int, what: str, last_words: list[str] | None = None) -> _Ending:

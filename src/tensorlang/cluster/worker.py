@@ -128,7 +128,7 @@ def _join(jax: Any, job: Job, process: int, work: Work) -> None:
     )
     # Left alone, gloo listens at whatever the host's name resolves to, and JAX has no public option for that.
     from jax._src import distributed, xla_bridge
-    from jax._src.lib import _jax
+    from jaxlib import _jax
 
     def cpu_client() -> Any:
         client: Any = distributed.global_state.client

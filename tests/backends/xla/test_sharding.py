@@ -38,7 +38,8 @@ def compiled_text(function):
 @pytest.mark.skipif(os.environ.get("XLA_FLAGS") == FOUR, reason="this is that run")
 def test_on_four_devices():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    done = subprocess.run(command, env=os.environ | {"XLA_FLAGS": FOUR}, capture_output=True, text=True, timeout=300)
+    env = os.environ | {"XLA_FLAGS": FOUR, "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and " passed, 1 skipped" in done.stdout, done.stdout[-4000:]
 
 
@@ -89,7 +90,9 @@ def test_each_device_holds_its_share_of_a_mapped_data_set(tmp_path):
     np.save(tmp_path / "rows.npy", rows)
     m = tensorlang.compile(
         f"""rows = data.npy("{tmp_path}/rows.npy")
-        func pick(at) {{ emit for i in 0..2 {{ yield some = shard(rows[at + i]); yield run = rows[at[i]..at[i] + 2] }} }}
+        func pick(at) {{
+          emit for i in 0..2 {{ yield some = shard(rows[at + i]); yield run = rows[at[i]..at[i] + 2] }}
+        }}
         func total() {{ emit rows.min() + rows.mean() }}""",
         backend="xla",
     )

@@ -120,9 +120,9 @@ def _repeat(
 
     def for_a_while(state: _State) -> _State:
         """Python is asked between stretches, so that the loop that does the work holds no call."""
-        assert host
+        assert host and iterations
         first = (np.int32(iterations), state)
-        _, state = lax.while_loop(lambda x: (x[0] > 0) & going(x[1]), lambda x: (x[0] - 1, step(x[1])), first)
+        state = lax.while_loop(lambda x: (x[0] > 0) & going(x[1]), lambda x: (x[0] - 1, step(x[1])), first)[1]
         code = lax.cond(going(state), lambda code: host(code, tuple, (), ())[0], lambda code: code, state.status.code)
         return state._replace(status=state.status._replace(code=code))
 

@@ -38,6 +38,7 @@ class Devices:
         self.count = len(devices)
         self.platform: str = devices[0].platform
         self._devices = devices
+        self._shardings = cache(self._sharding)
         self._constants: WeakKeyDictionary[Node, Tensor] = WeakKeyDictionary()
 
     @cached_property
@@ -45,6 +46,10 @@ class Devices:
         return jax.sharding.Mesh(np.array(self._devices), (_AXIS,))
 
     def sharding(self, axis: int | None = None) -> Any:
+        """The same object each time, so that a call can tell at a glance that a variable is in place."""
+        return self._shardings(axis if self.count > 1 else None)
+
+    def _sharding(self, axis: int | None) -> Any:
         if self.count == 1:
             return jax.sharding.SingleDeviceSharding(self._devices[0])
         axes = () if axis is None else (*[None] * axis, _AXIS)
@@ -52,7 +57,8 @@ class Devices:
 
     def put(self, array: Array, sharding: Any) -> Tensor:
         """Each process gives its own devices their parts. On a CPU they may share the array's memory."""
-        return jax.make_array_from_callback(array.shape, sharding, lambda part: array[(*part, ...)])
+        with jax.enable_x64(True):
+            return jax.make_array_from_callback(array.shape, sharding, lambda part: array[(*part, ...)])
 
     def fetch(self, x: Tensor) -> Array:
         """The whole of `x`, read-only. If other processes hold parts of it, they must ask at the same point."""
@@ -88,7 +94,8 @@ class Devices:
                 found if len(found) == rows else np.pad(found, [(0, rows - len(found))] + [(0, 0)] * (array.ndim - 1))
             )
 
-        return jax.make_array_from_callback((rows * self.count, *array.shape[1:]), self.sharding(0), share)
+        with jax.enable_x64(True):
+            return jax.make_array_from_callback((rows * self.count, *array.shape[1:]), self.sharding(0), share)
 
 
 @cache

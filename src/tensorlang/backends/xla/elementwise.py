@@ -10,6 +10,7 @@ from tensorlang.backends.xla.library import Tensor, jnp, lax
 from tensorlang.backends.xla.lowering import Lowering, rule
 from tensorlang.ir import DType, Node, Op
 from tensorlang.ir.ops import elementwise as e
+from tensorlang.ir.ops.views import BROADCAST
 
 
 def _chain(combine: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
@@ -73,6 +74,10 @@ def widened(x: Tensor, dtype: DType) -> Tensor:
     return x.astype(dtype.wide.numpy)
 
 
+def _is_centred(node: Node) -> bool:
+    return node.op is e.sub and node.args[1].op is BROADCAST and node.args[0].op is not BROADCAST
+
+
 @rule(*_EXACT)
 def _exact(lower: Lowering, node: Node, *operands: Tensor) -> Tensor:
     return _EXACT[node.op](*operands)
@@ -80,6 +85,10 @@ def _exact(lower: Lowering, node: Node, *operands: Tensor) -> Tensor:
 
 @rule(*_ROUNDED)
 def _rounded(lower: Lowering, node: Node, *operands: Tensor) -> Tensor:
+    if node.op is e.mul and node.args[0] is node.args[1] and _is_centred(node.args[0]) and lower.target.on_cpu:
+        # XLA stores a value that two kernels read. Written another way, this one stays inside a variance's sum.
+        x, centre = node.args[0].args
+        operands = (lower.values[x] + jnp.broadcast_to(-lower.values[centre.args[0]], operands[0].shape),) * 2
     return _ROUNDED[node.op](*(widened(x, node.dtype) for x in operands)).astype(node.dtype.numpy)
 
 

@@ -24,7 +24,7 @@ from tensorlang.ir import Node, Program, known, param, substitute, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.effects import start
 
-_CALL = Primitive("tensorlang")
+_CALL: Any = Primitive("tensorlang")
 """Gives a program's outputs, its status code, and the details of a failure as words."""
 _CALL.multiple_results = True
 
@@ -81,13 +81,10 @@ class Embedded:
 
     @cached_property
     def function(self) -> Any:
-        def forward(*primals: Any) -> tuple[list[Tensor], Any]:
+        def forward(*primals: Any) -> tuple[Any, Any]:
             args = [x.value for x in primals]
-            # The keys say which inputs JAX wants gradients by: JAX keeps them as they are.
-            return function(*args), (
-                args,
-                {i: None for i, x in enumerate(primals) if x.perturbed and _is_float(x.value)},
-            )
+            wanted = [i for i, x in enumerate(primals) if x.perturbed and _is_float(x.value)]
+            return function(*args), (args, dict.fromkeys(wanted))  # as keys, which JAX does not make into arrays
 
         def backward(kept: Any, cotangents: Sequence[Tensor]) -> tuple[Tensor, ...]:
             args, wanted = kept

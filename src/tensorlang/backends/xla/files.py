@@ -30,7 +30,8 @@ def stablehlo(entries: Mapping[str, Entry], path: Path) -> list[str]:
         raise CompileError(f"cannot write {path}: it exists, and is neither an earlier export nor an empty folder")
     require("flatbuffers", "xla", "exporting StableHLO")
     updated = list({variable: None for entry in entries.values() for variable in entry.program.writes})
-    files, manifest, dropped = {}, {}, []
+    files: dict[str, bytes] = {}
+    manifest, dropped = {}, []
     for name, entry in entries.items():
         program = prepare(entry.program)
         nodes = list(nested(walk(program.roots)))

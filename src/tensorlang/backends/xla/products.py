@@ -99,9 +99,10 @@ def _without_zeros(bilinear: Bilinear, a: Tensor, b: Tensor, guards: Guards, lik
         ]
 
     def step(k: Tensor, sums: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        finite, wild, counts, infinite_sign, sign = views(b, guards[1])
+        p, q, k = lax.optimization_barrier((a, b, k))  # or XLA would make all the views ahead, and keep room for them
+        finite, wild, counts, infinite_sign, sign = views(q, guards[1])
         term = bilinear(
-            lax.select_n(k, *views(a, guards[0])), lax.select_n(k, finite, counts, wild, sign, infinite_sign)
+            lax.select_n(k, *views(p, guards[0])), lax.select_n(k, finite, counts, wild, sign, infinite_sign)
         )
         return tuple(jnp.where((k + 1) // 2 == i, total + term, total) for i, total in enumerate(sums))
 

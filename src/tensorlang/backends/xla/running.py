@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -81,6 +80,8 @@ class Runner:
         self._read = {v: self._sharding(v.type, v.sharded_axis) for v in program.reads if v not in program.writes}
         axes = {node.args[0]: node.attrs["axis"] for node in nodes if node.op is SHARD}
         self._inputs = [self._sharding(x.type, axes.get(x)) for x in program.inputs]
+        # The call itself copies inputs most quickly, but only to one device, and it would truncate 64-bit ones.
+        self._puts = devices.count > 1 or any(x.dtype.bytes == 8 for x in program.inputs)
         self._forms = [(x.dtype.numpy, x.shape) for x in program.inputs]
 
     def _sharding(self, type: TensorType, axis: int | None) -> Any:
@@ -133,7 +134,8 @@ class Runner:
             )
 
     def _compiled(self, hasty: bool) -> Any:
-        return self.traced(hasty).lower().compile(_COMPILER_OPTIONS)
+        with jax.enable_x64(True):
+            return self.traced(hasty).lower().compile(_COMPILER_OPTIONS)
 
     @cached_property
     def hasty(self) -> Any:
@@ -156,27 +158,26 @@ class Runner:
             ):
                 return None
         try:
-            with jax.enable_x64(True):
-                outcome, code = self._run(args)
-                if code == HOST_FAILED:
-                    raise EffectFailed
-                if code and outcome.status:
-                    raise self._checks.error(code, outcome.status.details)
-                return tuple(map(taken, outcome.outputs))
+            outcome, code = self._run(list(map(self._devices.put, args, self._inputs) if self._puts else args))
+            if code == HOST_FAILED:
+                raise EffectFailed
+            if code and outcome.status:
+                raise self._checks.error(code, outcome.status.details)
+            if not outcome.outputs:  # XLA may still be reading the inputs, which the caller is free to change
+                jax.block_until_ready(outcome.written)
+            return tuple(map(taken, outcome.outputs))
         except jax.errors.JaxRuntimeError as error:
             raise RunError(f"XLA failed: {error}", hint=self._forget_the_lost()) from None
 
-    def _run(self, inputs: Sequence[Array]) -> tuple[_Outcome, int]:
-        if self._devices.count > 1:
-            inputs = list(map(self._devices.put, inputs, self._inputs))
+    def _run(self, inputs: list[Tensor]) -> tuple[_Outcome, int]:
         if self._calls_host:
             call = Call()
-            return call.serve(partial(self._run_lent, self.careful, list(inputs), call.number))
+            return call.serve(partial(self._run_lent, self.careful, inputs, call.number))
         if self._is_hasty:
-            outcome, code = self._run_at_once(self.hasty, list(inputs))
+            outcome, code = self._run_at_once(self.hasty, inputs)
             if not code:
                 return outcome, code
-        outcome, code = self._run_at_once(self.careful, list(inputs))
+        outcome, code = self._run_at_once(self.careful, inputs)
         self._is_hasty &= code != 0  # a program that needed its guards once is likely to again
         return outcome, code
 
@@ -188,26 +189,25 @@ class Runner:
 
     def _run_lent(self, compiled: Any, inputs: list[Tensor], number: int) -> tuple[_Outcome, int]:
         """Nothing is locked while Python may run. A variable that is in use meanwhile shows its host copy."""
-        with jax.enable_x64(True):
-            with RESIDENCE:
-                written, read = self._resident(self._written), self._resident(self._read)
-                # Process 0 could not fetch by itself even a variable that is only read.
-                homes = {variable: variable.resident for variable in self._read if membership.processes > 1}
-                for variable in (*homes, *(self._written if self._donates else ())):
-                    variable.resident = None
-            call = self._devices.put(np.array(number, np.int32), self._devices.sharding())
-            outcome = jax.block_until_ready(compiled(written, read, inputs, self._data, call))
-            with RESIDENCE:
-                self._keep(outcome)
-                for variable, home in homes.items():
-                    variable.resident = home
-            return outcome, _code(outcome)
+        with RESIDENCE:
+            written, read = self._resident(self._written), self._resident(self._read)
+            # Process 0 could not fetch by itself even a variable that is only read.
+            homes = {variable: variable.resident for variable in self._read if membership.processes > 1}
+            for variable in (*homes, *(self._written if self._donates else ())):
+                variable.resident = None
+        call = self._devices.put(np.array(number, np.int32), self._devices.sharding())
+        outcome = jax.block_until_ready(compiled(written, read, inputs, self._data, call))
+        with RESIDENCE:
+            self._keep(outcome)
+            for variable, home in homes.items():
+                variable.resident = home
+        return outcome, _code(outcome)
 
     def _resident(self, variables: dict[Variable, Any]) -> list[Tensor]:
         tensors = []
         for variable, sharding in variables.items():
             home = variable.resident
-            if not (isinstance(home, OnDevices) and home.sharding == sharding):
+            if not (isinstance(home, OnDevices) and home.sharding is sharding):
                 tensor = self._devices.put(variable.storage.copy(), sharding)
                 home = variable.resident = OnDevices(tensor, self._devices, sharding)
             tensors.append(home.tensor)
