@@ -1,0 +1,117 @@
+"""Times what `simplify` saves on a matrix chain, and how normalising scales: python benchmarks/algebra.py"""
+
+import argparse
+import random
+import time
+
+import numpy as np
+from measure import seconds_a_call
+
+import tensorlang
+from tensorlang.algebra.forms import library_context
+from tensorlang.elaborate.laws import Laws
+from tensorlang.ir import TensorType, mark, param, walk
+from tensorlang.ir.ops import elementwise as e
+from tensorlang.ir.ops.products import dot
+from tensorlang.ir.ops.reductions import reduce
+from tensorlang.ir.ops.views import reshape
+from tensorlang.ir.types import float32
+from tensorlang.transforms.algebra import normal, written
+from tensorlang.transforms.algebra.reading import Reader
+
+VECTOR, MATRIX = TensorType(float32, (8,)), TensorType(float32, (8, 8))
+
+
+def chain(count):
+    """Each step uses the last: as deep as a graph can be."""
+    x = y = param(VECTOR)
+    for _ in range(count // 3):
+        y = e.sin(e.add(e.mul(y, x), 1))
+    return [y]
+
+
+def wide_sum(count):
+    x = total = param(VECTOR)
+    for _ in range(count // 3):
+        x = e.sin(x)
+        total = e.add(total, e.mul(x, 0.5))
+    return [total]
+
+
+def running_sums(count):
+    """Every partial sum is used again, so flattening them all would take quadratic time."""
+    total = param(VECTOR)
+    for _ in range(count // 2):
+        total = e.add(total, e.tanh(total))
+    return [total]
+
+
+def random_dag(count):
+    chance, nodes = random.Random(0), [param(VECTOR) for _ in range(8)]
+    while len(nodes) < count:
+        op = chance.choice([e.add, e.add, e.sub, e.mul, e.mul, e.tanh])
+        args = chance.sample(nodes[-50:], 1 if op is e.tanh else 2)
+        nodes.append(op(*args))
+    used = {arg for node in nodes for arg in node.args}
+    return [node for node in dict.fromkeys(nodes) if node not in used]
+
+
+def model(count):
+    """Residual blocks, each a normalisation and two dense layers."""
+    x, first = param(MATRIX), mark()
+
+    def mean(y):
+        return e.div(reshape(reduce(y, "add", [1]), (8, 1)), 8)
+
+    def dense(y):
+        return e.add(dot(y, param(MATRIX), [(0, 1), (1, 2), (0, 2)]), param(VECTOR))
+
+    while mark() - first < count:
+        centred = e.sub(x, mean(x))
+        x = e.add(x, dense(e.tanh(dense(e.div(centred, e.sqrt(e.add(mean(e.mul(centred, centred)), 1e-5)))))))
+    return [x]
+
+
+GRAPHS = [chain, wide_sum, running_sums, random_dag, model]
+
+
+def normalised(roots):
+    """The normal form, and the reader that knows its unknowns."""
+    reader = Reader([node for node in walk(roots) if node.op.name == "param"])
+    return normal(reader.read(roots), Laws(library_context(), reader).library), reader
+
+
+def scaling(counts):
+    normalised(chain(10))  # which traces the laws
+    print("| graph | nodes | to the normal form, s | back to the IR, s |\n|---|--:|--:|--:|")
+    for graph in GRAPHS:
+        for count in counts:
+            roots = graph(count)
+            start = time.perf_counter()
+            terms, reader = normalised(roots)
+            middle = time.perf_counter()
+            written(terms, reader)
+            row = graph.__name__.replace("_", " "), f"{len(walk(roots)):,}", f"{middle - start:.2f}"
+            print("|", " | ".join(row), f"| {time.perf_counter() - middle:.2f} |", flush=True)
+            del roots, terms, reader
+
+
+def matrix_chain(size):
+    m = tensorlang.compile("func plain(a, b, v) { emit a @ b @ v }\nsimplified = simplify[plain]")
+    a, b, v = (
+        np.random.default_rng(i).normal(size=(size,) * rank).astype(np.float32) for i, rank in enumerate((2, 2, 1))
+    )
+    np.testing.assert_allclose(m.simplified(a, b, v), m.plain(a, b, v), atol=1e-3 * size)
+    plain, simplified = (seconds_a_call(lambda f=f: f(a, b, v)) for f in (m.plain, m.simplified))
+    print(
+        f"`a @ b @ v` at {size:,}: {1e3 * plain:.3f} ms, simplified {1e3 * simplified:.3f} ms, {plain / simplified:.0f}x\n"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=1000)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[10_000, 100_000])
+    options = parser.parse_args()
+    matrix_chain(options.size)
+    scaling(options.nodes)
