@@ -16,7 +16,7 @@ _GRAPHS = "metagraph savedmodel litert stablehlo onnx"
 
 def _sizes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, int]:
     given = assignments(context, option, texts)
-    return {name: click.IntRange(min=0).convert(text, option, context) for name, text in given.items()}
+    return {name: click.IntRange(min=0)(text, option, context) for name, text in given.items()}
 
 
 @click.command()

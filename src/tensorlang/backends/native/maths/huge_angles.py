@@ -16,6 +16,22 @@ _TOP_BYTE = 121
 _TABLE_BYTES = _TOP_BYTE + 7 + 24
 
 
+def _times(a: Value, b: Value | int) -> Value:
+    code = a.code
+    if not code.target.is_wasm:
+        return a * b
+
+    # WebAssembly cannot give the upper half of a product, so LLVM would call a library.
+    def limbs(x: Value) -> list[Value]:
+        return [code.cast("trunc", x >> shift, I64) & 0xFFFF_FFFF for shift in range(0, _WINDOW.bits, 32)]
+
+    total, others = a.like(0), limbs(a.like(b))
+    for i, x in enumerate(limbs(a)):
+        for j, y in enumerate(others[: len(others) - i]):
+            total += code.cast("zext", x * y, _WINDOW) << 32 * (i + j)
+    return total
+
+
 def _half_turns(size: Value) -> Value:
     """A positive float64 divided by pi, modulo 2, in units of 2^-191."""
     code, bits = size.code, as_bits(at_least(size, 1))
@@ -24,7 +40,7 @@ def _half_turns(size: Value) -> Value:
     exponent = code.intrinsic("smin", bits >> 52, 2046) - 1075
     whole = ((bits & ((1 << 52) - 1)) | (1 << 52)) << (exponent & 7)
     address = code.offset(code.address_of(table), _TOP_BYTE - (exponent >> 3))
-    return code.cast("zext", whole, _WINDOW) * code.emit(_WINDOW, f"load {_WINDOW}, {address}, align 1")
+    return _times(code.cast("zext", whole, _WINDOW), code.emit(_WINDOW, f"load {_WINDOW}, {address}, align 1"))
 
 
 def _reduce_one(x: Value, cosine: Value) -> Value:
@@ -32,7 +48,7 @@ def _reduce_one(x: Value, cosine: Value) -> Value:
     turned = _half_turns(magnitude(x))
     turned = code.select(cosine.ne(0), turned + quarter_turn, turned)
     rest = turned << 1  # signed, from the nearest half turn
-    size = code.binary("lshr", rest ^ (rest >> 191), 64) * FIXED_PI
+    size = _times(code.binary("lshr", rest ^ (rest >> 191), 64), FIXED_PI)
     high, low = (code.cast("uitofp", code.cast("trunc", code.binary("lshr", size, n), I64), F64) for n in (128, 64))
     angle = (high + low * 2.0**-64) * 2.0**-62 + (x - x)  # infinity gives NaN
     negative = (turned < 0) ^ ((x < 0) & cosine.eq(0))

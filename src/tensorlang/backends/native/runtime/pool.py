@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tensorlang.backends.native.llvm import I64, PTR, VOID, Code, Module, Value
+from tensorlang.backends.native.llvm import I32, I64, PTR, VOID, Code, Module, Value
 from tensorlang.backends.native.runtime import system
 from tensorlang.backends.native.runtime.cores import MOST_THREADS
 from tensorlang.backends.native.runtime.records import Field, Member, Record
@@ -54,6 +54,7 @@ class _Pool(Record):
     started = Member(I64)
     counting = Member(I64)
     users = Member(I64)
+    process = Member(I32)
 
 
 def _stopping(code: Code) -> Field:
@@ -129,10 +130,12 @@ def _grow(workers: Value) -> None:
 def join(workers: Value) -> None:
     """Become a user of the pool, and start its threads now, so that no later job has to."""
     code = workers.code
+    pool = _Pool(code.address_of("pool"))
     with _users(code) as users:
         users.set(users.get() + 1)
-        with code.when(users.get().eq(1) & (workers > 1)):
+        with code.when(workers > 1), code.when(pool.busy.update("xchg", 1).eq(0)):  # else a job has started them
             _grow(workers)
+            pool.busy.set(0, "release")
 
 
 def leave(code: Code) -> None:
@@ -158,6 +161,10 @@ def _users(code: Code) -> Iterator[Field]:
     pool = _Pool(code.address_of("pool"))
     with code.repeat(lambda: pool.counting.update("xchg", 1).ne(0)):
         system.give_way(code)
+    process = system.process(code)
+    with code.when(pool.process.get().ne(process)):  # the child of a `fork` has none of its parent's threads
+        pool.process.set(process)
+        pool.started.set(0)
     yield pool.users
     pool.counting.set(0, "release")
 

@@ -128,6 +128,11 @@ def join_thread(code: Code, thread: Value) -> None:
         code.external("pthread_join", I32, thread, thread.like(0))
 
 
+def process(code: Code) -> Value:
+    """A number that a forked child does not share with its parent."""
+    return _int(code, 0) if code.target.system == "windows" else code.external("getpid", I32)
+
+
 def cores(code: Code) -> Value:
     """How many this process may use, or less than 1 if the system does not say."""
     if code.target.system == "apple":

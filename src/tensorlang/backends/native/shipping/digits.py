@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 
-import ml_dtypes
-
 from tensorlang.backends.native.llvm import F64, I1, I8, I64, PTR, Code, Module, Value
 from tensorlang.backends.native.shipping.text import Text
 from tensorlang.ir import DType
-from tensorlang.ir.types import float64
+from tensorlang.ir.types import bfloat16, float16, float32, float64
 
 _LIMBS = 36
 """Of 32 bits, each in a word of 64: enough for a hundred times 2^1076."""
 _BRIEF_DIGITS = 4
+_FORMATS = {float16: (11, -24), bfloat16: (8, -133), float32: (24, -149), float64: (53, -1074)}
+"""The bits of precision, and the power of two that is the least subnormal."""
 
 
 def add_float(text: Text, x: Value, dtype: DType, brief: bool = False) -> None:
     """`x` holds a value of `dtype`. A `brief` one is written as by `%.4g`."""
-    code, info = text.code, ml_dtypes.finfo((float64 if brief else dtype).numpy)
-    form = code.index(info.nmant + 1), code.index(info.minexp - info.nmant), code.constant(I1, brief)
+    code = text.code
+    form = *map(code.index, _FORMATS[float64 if brief else dtype]), code.constant(I1, brief)
     text.call(_float, _float, code.cast("fpext", x, F64), *form)
 
 
