@@ -4,6 +4,7 @@
 //   tensorlang run examples/mnist.tl --set folder=mnist    all 60,000, downloaded if they are missing
 //
 // With `--set save=lenet.safetensors` it keeps its weights, for `tensorlang build --restore` to export `Predict`.
+// The folders `c` and `web` call it from a C program and from a web page.
 
 func Features[inputs, outputs] {
   emit nn.Conv2D[inputs: inputs, outputs: outputs, size: 5] -> nn.relu -> nn.maxPool
