@@ -39,7 +39,7 @@ class Small(Builder):
     def scenario(self):
         reads = {w: param(w.type, holds=w) for w in (Variable(f"w{k}", self.type()) for k in range(self.some(2)))}
         self.values = [*reads.values(), self.input(self.type())]
-        self.grow(self.random.choice([1, 1, 2, 2, 3, 3, 4, 6]))
+        self.grow(self.random.choice([1, 1, 1, 2, 2, 3, 3, 5]))
         outputs = [self.values[-1], *(self.pick() for _ in range(self.some(2)))]
         writes = {w: self.written(w, reads) for w in reads if self.chance(0.8)}
         token = start()
