@@ -30,6 +30,13 @@ def chain(count):
     return [y]
 
 
+def matrix_products(count):
+    x = y = param(MATRIX)
+    for _ in range(count):
+        y = dot(y, x, [(0, 1), (1, 2), (0, 2)])
+    return [y]
+
+
 def wide_sum(count):
     x = total = param(VECTOR)
     for _ in range(count // 3):
@@ -72,7 +79,7 @@ def model(count):
     return [x]
 
 
-GRAPHS = [chain, wide_sum, running_sums, random_dag, model]
+GRAPHS = [chain, matrix_products, wide_sum, running_sums, random_dag, model]
 
 
 def normalised(roots):
@@ -103,9 +110,8 @@ def matrix_chain(size):
     )
     np.testing.assert_allclose(m.simplified(a, b, v), m.plain(a, b, v), atol=1e-3 * size)
     plain, simplified = (seconds_a_call(lambda f=f: f(a, b, v)) for f in (m.plain, m.simplified))
-    print(
-        f"`a @ b @ v` at {size:,}: {1e3 * plain:.3f} ms, simplified {1e3 * simplified:.3f} ms, {plain / simplified:.0f}x\n"
-    )
+    times = f"{1e3 * plain:.3f} ms, simplified {1e3 * simplified:.3f} ms"
+    print(f"`a @ b @ v` at {size:,}: {times}, {plain / simplified:.0f}x\n")
 
 
 if __name__ == "__main__":

@@ -139,6 +139,14 @@ def test_shared_graphs_do_not_blow_up(step):
     assert algebra.equivalent(m.f, m.f, x) and len(repr(algebra.normalize(m.f, x))) < 50_000
 
 
+@pytest.mark.parametrize("operator", "+*")
+def test_a_wide_sum_or_product_is_one_term(operator):
+    parts = [f"sin(a * {i})" for i in range(1, 60)]
+    halves = [f"({operator.join(half)})" for half in (parts[30:], parts[:30][::-1])]
+    whole, split = (algebra.normalize(function(operator.join(x), "a"), V) for x in (parts, halves))
+    assert whole is split and len(whole.args) == 59
+
+
 def test_a_large_power_of_a_sum_is_not_expanded():
     f, g = function("(a + b + c) ** 4 * (a - b + 1) ** 40"), function("a")
     assert len(repr(algebra.normalize(f, V, V, V))) < 60 and not algebra.equivalent(f, g, V, V, V)
@@ -159,12 +167,12 @@ def calls_made(work):
     return count
 
 
-@pytest.mark.parametrize("shape", ["chain", "wide_sum", "running_sums", "random_dag", "model"])
+@pytest.mark.parametrize("shape", ["chain", "matrix_products", "wide_sum", "running_sums", "random_dag", "model"])
 def test_work_is_linear_and_nothing_recurses(shape, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     benchmark = runpy.run_path(str(BENCHMARKS / "algebra.py"))
     benchmark["normalised"](benchmark["chain"](10))
-    graphs = [benchmark[shape](count) for count in (400, 4000)]
+    graphs = [benchmark[shape](count) for count in (250, 2500)]
     small, large = (calls_made(lambda x=x: written(*benchmark["normalised"](x))) / len(walk(x)) for x in graphs)
     assert large < 1.5 * small
 

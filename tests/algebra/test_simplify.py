@@ -307,6 +307,33 @@ def test_bad_laws(law, message):
         with_law("exp(a.transposed())", law, 1).t(*draw((3, 4)))
 
 
+def test_a_law_that_reads_a_variable_is_not_used_in_a_body():
+    source = """
+        var w = 2.0
+        untrue = law[from: func(a) { emit cos(a) }, to: func(a) { emit w + a }]
+        func f(x) { emit cos(x); emit (for i in 0..1; y = x { emit y = cos(y) }):y }
+        s = simplify[f, laws: {untrue}]
+    """
+    assert [float(x) for x in tensorlang.compile(source, backend="reference").s(0.0).values()] == [2, 1]
+
+
+def test_training_takes_the_same_steps():
+    source = """
+        model = nn.Dense[inputs: 4, outputs: 8] -> nn.relu -> nn.Dense[inputs: 8, outputs: 3]
+        func loss(x, y) { emit nn.crossEntropy(nn.dropout(model(x), rate: 0.1), y) }
+        step = """
+    forms = ["train.Adam[loss: loss, rate: 0.05]", "train.Adam[loss: simplify[loss], rate: 0.05]"]
+    steps = [tensorlang.compile(source + form, backend="reference").step for form in [*forms, f"simplify[{forms[0]}]"]]
+    x, y = np.float32(draw((6, 4))[0]), np.int32([0, 1, 2] * 2)
+    plain, *others = ([float(step(x, y)) for _ in range(4)] for step in steps)
+    np.testing.assert_allclose(others, [plain] * 2, rtol=1e-4)
+
+
+def test_half_precision_does_not_overflow_on_the_way():
+    m = program("log(nn.softmax(a)) + log(1 + exp(a)) + a * 300 * 300 / 1000 / 100")
+    assert m.s(np.float16([100, -100])).tolist() == [190, -290]
+
+
 def test_laws_must_be_laws():
     with pytest.raises(tensorlang.CompileError, match="`laws` is a list of laws, but holds the function `exp`"):
         program("a", more="t = simplify[f, laws: {exp}]").t(1.0)

@@ -114,7 +114,7 @@ def _both_ways(laws: Any) -> list[Law]:
     """The laws of a program, or the built-in ones, and their reverses."""
     if laws is None:
         library = Laws(library_context(), Reader([])).library
-        forward = [law for name in ("identities", "stable", "solving", "rearranging") for law in library(name)]
+        forward = [law for name in ("stable", "solving", "rearranging") for law in library(name)]
     else:
         forward = list(_user_laws(laws))
     return forward + [law.reversed() for law in forward]

@@ -95,7 +95,7 @@ class Side:
     def pattern(self, dtype: DType) -> Pattern | None:
         if dtype not in self._patterns:
             term = next(filter(None, map(self.at, self.samples(dtype))), None)
-            self._patterns[dtype] = term and Pattern(term)
+            self._patterns[dtype] = Pattern(term) if term else None
         return self._patterns[dtype]
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tensorlang.ir import Node
+from tensorlang.ir import Node, substitute
 from tensorlang.ir.ops.markers import CUSTOM_GRAD
 from tensorlang.transforms.algebra.costs import work
 from tensorlang.transforms.algebra.distributing import cancelled, expanded, factored
@@ -20,6 +20,9 @@ from tensorlang.transforms.preparation import unmark
 
 Library = Callable[[str], Sequence[Law]]
 """The built-in laws, by the name of their list in `std/laws`."""
+
+_TOLERATED = 1.2
+"""How much more than the function as written its normal form may cost."""
 
 
 def normal(terms: Sequence[Term], library: Library) -> list[Term]:
@@ -41,21 +44,24 @@ def _solved(terms: list[Term], library: Library) -> list[Term]:
     return rewritten(terms, library("solving")) if possible else terms
 
 
-def _cheapest(terms: Sequence[Term], library: Library, laws: Sequence[Law]) -> list[Term]:
-    terms = rewritten(terms, [*laws, *library("identities")], MOST_PASSES)
-    return factored(_solved(stable(cancelled(terms), library), library))
-
-
 def simplified(
     roots: Sequence[Node], reader: Reader, arguments: Mapping[Node, Node], library: Library, laws: Sequence[Law]
 ) -> list[Node]:
     """The cheapest stable form that was found."""
-    reader.keeps_shared = True
-    forms = [written(_cheapest(reader.read(roots), library, laws), reader, arguments)]
-    if reader.found_shared:
-        reader.keeps_shared = False
-        forms.append(written(_cheapest(reader.read(roots), library, laws), reader, arguments))
-    return min(forms, key=work) if len(forms) > 1 else forms[0]
+    forms, used_a_law = [], False
+    for keeps_shared in (True, False):
+        reader.keeps_shared = keeps_shared
+        read = reader.read(roots)
+        lawful = rewritten(read, [*laws, *library("identities")], MOST_PASSES)
+        short = cancelled(lawful)
+        steady = _solved(stable(short, library), library)
+        used_a_law |= lawful != read or steady != short
+        forms.append(written(factored(steady), reader, arguments))
+        if not reader.found_shared:
+            break
+    best = min(forms, key=work)
+    # Flattening can lose more sharing than the writer finds again.
+    return best if used_a_law or work(best) <= _TOLERATED * work(roots) else substitute(roots, arguments)
 
 
 def proved_equal(left: Sequence[Node], right: Sequence[Node], reader: Reader, library: Library) -> bool:

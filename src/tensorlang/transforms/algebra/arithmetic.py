@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tensorlang.ir import DType, Op, Shape, Size, TensorType
 from tensorlang.ir.ops.views import SIZE
 from tensorlang.ir.sizes import product as count_of
-from tensorlang.transforms.algebra.coefficients import Rational, fits, raised, ratio
+from tensorlang.transforms.algebra.coefficients import Rational, fits, magnitude, raised, ratio
 from tensorlang.transforms.algebra.naming import ordered_indices
 from tensorlang.transforms.algebra.terms import (
     CONTRACTION,
@@ -116,10 +116,12 @@ def product(operands: Sequence[Weighted], type: TensorType) -> Term:
         if power.denominator != 1:
             if own != 1 or len(inner) != 1 or inner[0][2] != 1 or inner[0][0].op is SUM:
                 own, inner = 1, [_wrapped(term, RADICAND)]
-        elif (len(inner) > WIDEST and len(operands) > 1) or any([abs(p * power) > HIGHEST_POWER for _, _, p in inner]):  # noqa: C419
+        elif (len(inner) > WIDEST and len(operands) > 1) or any(
+            [magnitude(p * power) > HIGHEST_POWER for _, _, p in inner]  # noqa: C419
+        ):
             own, inner = 1, [_wrapped(term, HELD)]
         if own != 1:
-            tame = abs(power) <= 64 and (own != 0 or power > 0)
+            tame = magnitude(power) <= 64 and (own != 0 or power > 0)
             if (tame or own == -1) and fits(merged := coefficient * raised(own, int(power)), type.dtype):
                 coefficient = merged
             else:
@@ -148,7 +150,7 @@ def monomial(factors: Iterable[Factor], type: TensorType) -> Term:
     factors = _collected(factors)
     if not factors:
         return number(1, type)
-    if any([base.op is RADICAND and abs(power) >= 1 for base, _, power in factors]):  # noqa: C419
+    if any([base.op is RADICAND and magnitude(power) >= 1 for base, _, power in factors]):  # noqa: C419
         # The whole part of a power needs no root.
         rest = monomial([(b, i, p - int(p) if b.op is RADICAND else p) for b, i, p in factors], type)
         whole = [(view(b.args[0], i, type.shape), int(p)) for b, i, p in factors if b.op is RADICAND and int(p)]

@@ -17,7 +17,7 @@ from tensorlang.ir.ops.reductions import REDUCE
 from tensorlang.ir.ops.views import RESHAPE
 from tensorlang.transforms.algebra import arithmetic as a
 from tensorlang.transforms.algebra import views
-from tensorlang.transforms.algebra.coefficients import meant
+from tensorlang.transforms.algebra.coefficients import magnitude, meant
 from tensorlang.transforms.algebra.terms import (
     CONTRACTION,
     HELD,
@@ -52,7 +52,7 @@ def applied(op: Op, args: Sequence[Term], data: Any, type: TensorType) -> Term:
     """A primitive of the IR other than those that sums, products and transposes take in."""
     if op is e.select and args[1] is args[2]:
         return args[1]
-    if op is e.pow_ and (power := a.number_in(args[1])) is not None and abs(power) <= a.HIGHEST_POWER:
+    if op is e.pow_ and (power := a.number_in(args[1])) is not None and magnitude(power) <= a.HIGHEST_POWER:
         return a.product([(args[0], power)], type)
     if op.elementwise:
         numbers = [a.number_in(arg) for arg in args]

@@ -25,6 +25,10 @@ def ratio(a: Rational, b: Rational) -> Rational:
     return quotient.numerator if quotient.denominator == 1 else quotient
 
 
+def magnitude(number: Rational) -> Rational:
+    return -number if number < 0 else number
+
+
 def raised(base: Rational, power: int) -> Rational:
     return base**power if power >= 0 else ratio(1, base**-power)
 

@@ -12,6 +12,7 @@ from tensorlang.ir import Node, Size, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.products import DOT
 from tensorlang.ir.ops.views import BROADCAST, RESHAPE, TRANSPOSE
+from tensorlang.transforms.algebra.coefficients import magnitude
 from tensorlang.transforms.algebra.terms import CONTRACTION, HELD, PRODUCT, RADICAND, SUM, UNIT, Term, factors_in
 
 TYPICAL_SIZE = 64
@@ -49,21 +50,21 @@ def shared_indices(operands: Sequence[frozenset[int]], kept: int) -> tuple[froze
 def _takes_coefficient(term: Term) -> bool:
     """Whether a product has a sum in it that is being scaled in any case."""
     sums = [base for base, _, power in factors_in(term) if base.op is SUM and power == 1] if term.op is PRODUCT else []
-    return any(abs(k) != 1 for base in sums for k in base.data[0])
+    return any(magnitude(k) != 1 for base in sums for k in base.data[0])
 
 
 def cost_of(term: Term) -> int:
     """The cost of one term, given its operands."""
     if term.op is SUM:
         weights, constant = term.data
-        magnitudes = {abs(k) for x, k in zip(term.args, weights) if not _takes_coefficient(x)} - {1}
+        magnitudes = {magnitude(k) for x, k in zip(term.args, weights) if not _takes_coefficient(x)} - {1}
         return _volume(term.shape) * max(0, len(weights) - 1 + bool(constant) + len(magnitudes))
     if term.op is not PRODUCT and term.op is not CONTRACTION:
         return 0 if term.op in (HELD, RADICAND) or not term.args else 4 * _volume(term.shape)
     sizes = term.shape + (term.data[1] if term.op is CONTRACTION else ())
     factors = [(frozenset(indices) - {UNIT}, power) for _, indices, power in factors_in(term)]
     volumes = {own: _volume(sizes[i] for i in own) for own, _ in factors}
-    powers = sum(volumes[own] * (math.ceil(abs(power)).bit_length() - 1) for own, power in factors)
+    powers = sum(volumes[own] * (math.ceil(magnitude(power)).bit_length() - 1) for own, power in factors)
     if term.op is PRODUCT:
         ordered = sorted((own for own, _ in factors), key=len)
         steps = (frozenset.union(*ordered[: count + 1]) for count in range(1, len(ordered)))

@@ -11,6 +11,7 @@ from tensorlang.ir import Shape, TensorType
 from tensorlang.transforms.algebra import arithmetic as a
 from tensorlang.transforms.algebra.arithmetic import Weighted
 from tensorlang.transforms.algebra.building import mapped
+from tensorlang.transforms.algebra.coefficients import magnitude
 from tensorlang.transforms.algebra.costs import saving
 from tensorlang.transforms.algebra.terms import CONTRACTION, HELD, PRODUCT, SUM, Factor, Term, factors_in, subterms
 
@@ -135,7 +136,7 @@ def _factored(term: Term, is_needed: Needed, depth: int = 0) -> Term:
         old = [addends[number] for number in members]
         if len(members) > 1:
             type = TensorType(term.type.dtype, term.shape + common.sizes)
-            power = min((offers[number][common][0][0][2] for number in members), key=abs)
+            power = min((offers[number][common][0][0][2] for number in members), key=magnitude)
             rests = []
             for number in members:
                 factors, shape = offers[number][common]

@@ -12,7 +12,7 @@ from tensorlang.ir.types import boolean, token
 from tensorlang.transforms.algebra import arithmetic as a
 from tensorlang.transforms.algebra.building import mapped, substituted
 from tensorlang.transforms.algebra.coefficients import ratio
-from tensorlang.transforms.algebra.matching import Bindings, Pattern, core, operands_of, part_of
+from tensorlang.transforms.algebra.matching import Bindings, Pattern, core, divides, operands_of, part_of
 from tensorlang.transforms.algebra.terms import CONTRACTION, HOLE, INPUT, PRODUCT, SUM, UNIT, Term, make, subterms
 
 MOST_PASSES = 16
@@ -128,11 +128,10 @@ def _replacing(part: Term, whole: Term) -> Callable[[Term], Term] | None:
     if wanted and wanted[0][0] in weights:
         multiple = ratio(weights[wanted[0][0]], wanted[0][1])
         if all(weights.get(x) == k * multiple for x, k in wanted) and number * multiple in (0, constant):
-            rest = [(x, k) for x, k in addends if x not in part.args or part.op is not SUM if x is not part]
+            rest = [(x, k) for x, k in addends if x not in dict(wanted)]
             return lambda new: a.total([*rest, (new, multiple)], whole.type, constant - number * multiple)
     coefficient, factors = a.factors_of(part)
-    powers = {(base, indices): power for base, indices, power in a.factors_of(whole)[1]}
-    if whole.op is not SUM and factors and all(powers.get((x, i), 0) / power >= 1 for x, i, power in factors):
+    if whole.op is not SUM and factors and divides(part, whole):
         others = a.monomial([*a.factors_of(whole)[1], *((x, i, -power) for x, i, power in factors)], whole.type)
         return lambda new: a.scaled(a.product([(others, 1), (new, 1)], whole.type), ratio(1, coefficient))
     return None

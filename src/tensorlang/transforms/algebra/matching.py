@@ -41,6 +41,12 @@ def core(term: Term) -> Term:
     return term.args[0] if term.op is PRODUCT and len(term.args) == 1 and term.data[0][1] == 1 else term
 
 
+def divides(part: Term, whole: Term) -> bool:
+    """Whether `whole` has each factor of `part`, to at least that power."""
+    powers = {(base, indices): power for base, indices, power in a.factors_of(whole)[1]}
+    return all(powers.get((base, indices), 0) / power >= 1 for base, indices, power in a.factors_of(part)[1])
+
+
 def _arrangements(term: Term) -> Iterator[Term]:
     return (transposed(term, order) for order in islice(permutations(range(len(term.shape))), _MOST_ORDERS))
 
@@ -167,9 +173,11 @@ class Pattern:
             free = [(hole, power) for hole, power in holes if hole.data not in more]
             if free and term.type.dtype.is_float:
                 parts = [(a.view(base, indices, term.shape), power) for base, indices, power in left]
-                parts += [(more[h.data], -p) for h, p in holes if h.data in more and more[h.data].type == term.type]
-                rest = a.scaled(a.product(parts, term.type), coefficient)
-                yield from self._shared_product(free, rest, more)
+                taken = [(more[h.data], p) for h, p in holes if h.data in more and more[h.data].type == term.type]
+                rest, divisor = a.product(parts, term.type), a.product(taken, term.type)
+                if divides(divisor, rest):
+                    rest = a.scaled(a.product([(rest, 1), (divisor, -1)], term.type), coefficient)
+                    yield from self._shared_product(free, rest, more)
             elif not free and (partly or holes or (not left and coefficient == 1)):
                 yield more
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tensorlang.ir import CONSTANT, show_shape
-from tensorlang.transforms.algebra.coefficients import Rational
+from tensorlang.transforms.algebra.coefficients import Rational, magnitude
 from tensorlang.transforms.algebra.terms import (
     CONTRACTION,
     HELD,
@@ -61,8 +61,8 @@ def _text(term: Term, texts: Mapping[Term, str], inputs: Sequence[str]) -> str:
         return f"{term.op}{term.data}"
     if term.op is SUM:
         ordered = sorted(zip(term.args, term.data[0]), key=lambda addend: -addend[0].height)
-        parts = [(k, texts[x] if abs(k) == 1 else f"{_number(abs(k))} * {texts[x]}") for x, k in ordered]
-        parts += [(term.data[1], _number(abs(term.data[1])))] * bool(term.data[1] or not parts)
+        parts = [(k, texts[x] if magnitude(k) == 1 else f"{_number(magnitude(k))} * {texts[x]}") for x, k in ordered]
+        parts += [(term.data[1], _number(magnitude(term.data[1])))] * bool(term.data[1] or not parts)
         joined = " ".join(f"{'-' if k < 0 else '+'} {part}" for k, part in parts)
         return joined[2:] if joined[0] == "+" else "-" + joined[2:]
     if term.op is PRODUCT or term.op is CONTRACTION:

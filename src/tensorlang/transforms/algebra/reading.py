@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from fractions import Fraction
+from itertools import count
+from typing import NamedTuple
 
 from tensorlang.ir import CONSTANT, PARAM, Graph, Node, Op, TensorType, Variable, at, walk
 from tensorlang.ir.ops import elementwise as e
@@ -84,11 +86,18 @@ class Reader:
         uses = Counter([arg for node in nodes for arg in node.args] + list(roots))
         chains, absorbed = _chains(nodes, uses)
         several = {node.args[0] for node in nodes if node.op is RESULT}  # these are no tensors, so no law may see one
+        links = {arg for node in nodes if node.op is DOT for arg in node.args if uses[arg] == 1}
+        einsums: dict[Node, _Einsum] = {}
         for node in nodes:
             if node in absorbed:
                 continue
             with at(node.origin):
-                if node in chains:
+                if node.op is DOT and (einsum := _joined(node, terms, einsums)):
+                    if node in links and len(einsum.operands) < a.WIDEST:
+                        einsums[node] = einsum  # a chain's indices are named once, at its end
+                        continue
+                    term = a.contracted(*einsum)
+                elif node in chains:
                     op, parts = chains[node]
                     term = (a.total if op is SUM else a.product)([(terms[x], k) for x, k in parts], node.type)
                 else:
@@ -119,8 +128,6 @@ class Reader:
         # A gradient's zero must still win over the NaN of an element that `where` did not choose.
         if (op is e.chain_mul or op is e.chain_div) and not args[0].masked:
             return a.product([(args[0], 1), (args[1], 1 if op is e.chain_mul else -1)], type)
-        if op is DOT and node.dtype.is_float and not any(g and x.masked for g, x in zip(attrs["guards"], args)):
-            return a.contracted(list(zip(args, attrs["labels"])), attrs["labels"][2])
         if graphs := {name: graph for name, graph in attrs.items() if isinstance(graph, Graph)}:
             fixed = _OWN_OPERANDS[op](node) if op in _OWN_OPERANDS else len(args)
             captured = captured_order(args, len(args) - fixed)
@@ -134,6 +141,27 @@ class Reader:
         results = self._read(graph.results, terms, lambda node: node.op is PARAM)
         described = tuple((node.type, node.attrs["bounds"], node.attrs["holds"]) for node in params)
         return Body(described, tuple(results), len(captured))
+
+
+class _Einsum(NamedTuple):
+    operands: list[tuple[Term, Sequence[int]]]
+    result: Sequence[int]
+
+
+def _joined(node: Node, terms: dict[Node, Term], einsums: dict[Node, _Einsum]) -> _Einsum | None:
+    """A `dot` with the `einsums` among its operands opened. If it must stay as it is, those become terms."""
+    *labels, result = node.attrs["labels"]
+    sides = [einsums.pop(x, None) or _Einsum([(terms[x], range(x.rank))], range(x.rank)) for x in node.args]
+    masked = (any(term.masked for term, _ in side.operands) for side in sides)
+    if not node.dtype.is_float or any(guard and mask for guard, mask in zip(node.attrs["guards"], masked)):
+        terms.update({x: a.contracted(*side) for x, side in zip(node.args, sides) if x not in terms})
+        return None
+    operands: list[tuple[Term, Sequence[int]]] = []
+    fresh = count(node.args[0].rank + node.args[1].rank)
+    for side, own in zip(sides, labels):
+        names: dict[int, int] = defaultdict(fresh.__next__, zip(side.result, own))
+        operands += [(term, [names[label] for label in inner]) for term, inner in side.operands]
+    return _Einsum(operands, result)
 
 
 def _is_worth_sharing(node: Node, term: Term) -> bool:

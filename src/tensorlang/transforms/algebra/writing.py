@@ -12,7 +12,7 @@ from tensorlang.ir.ops import reductions, views
 from tensorlang.ir.ops.indexing import gather
 from tensorlang.ir.ops.products import dot
 from tensorlang.transforms.algebra.arithmetic import Weighted, addends_of
-from tensorlang.transforms.algebra.coefficients import Rational, fits, is_writable, raised, ratio
+from tensorlang.transforms.algebra.coefficients import Rational, fits, is_writable, magnitude, raised, ratio
 from tensorlang.transforms.algebra.costs import plan, shared_indices
 from tensorlang.transforms.algebra.terms import (
     CONTRACTION,
@@ -190,14 +190,14 @@ class Writer:
 def _unit(base: Term, power: int, weight: Rational) -> Rational:
     """What to take out of a sum, to some power and times `weight`, to leave the fewest multiplications."""
     weights, number = base.data
-    dtype, magnitudes = base.type.dtype, [abs(k) for k in weights]
-    if abs(power) > 8:
+    dtype, magnitudes = base.type.dtype, [magnitude(k) for k in weights]
+    if magnitude(power) > 8:
         return 1
-    units = [raised(abs(weight), -power)] if abs(power) == 1 else []
-    units = list(dict.fromkeys([*units, 1, *magnitudes[:3], abs(number) or 1]))
+    units = [raised(magnitude(weight), -power)] if magnitude(power) == 1 else []
+    units = list(dict.fromkeys([*units, 1, *magnitudes[:3], magnitude(number) or 1]))
 
     def blemishes(unit: Rational) -> tuple[bool, int, bool, bool]:
-        outer = abs(weight) * raised(unit, power)
+        outer = magnitude(weight) * raised(unit, power)
         wild = not all(fits(x, dtype) for x in (outer, ratio(number, unit), ratio(max(magnitudes), unit)))
         whole = all(ratio(x, unit).denominator == 1 for x in (*magnitudes, number))
         return wild, len(set(magnitudes) - {unit}) + (outer != 1), not (whole and outer == 1), unit != 1
@@ -221,16 +221,16 @@ def _combined(parts: Sequence[tuple[Node, Rational]], number: Rational, dtype: D
     """A weighted sum, with one multiplication for each magnitude, and a negation only if nothing is positive."""
     groups: dict[Rational, list[tuple[Node, bool]]] = {}
     for node, weight in parts:
-        groups.setdefault(abs(weight), []).append((node, weight > 0))
+        groups.setdefault(magnitude(weight), []).append((node, weight > 0))
     signed = groups.pop(1, [])
-    for magnitude, members in groups.items():
+    for size, members in groups.items():
         node, positive = _added(members)
         alone = len(groups) == 1 and not signed and number <= 0 and not positive
-        signed.append((_scaled(node, -magnitude if alone else magnitude, dtype), positive or alone))
+        signed.append((_scaled(node, -size if alone else size, dtype), positive or alone))
     if not signed:
         return _scaled(None, number, dtype)
     if number:
-        signed.append((_scaled(None, abs(number), dtype), number > 0))
+        signed.append((_scaled(None, magnitude(number), dtype), number > 0))
     node, positive = _added(signed)
     return node if positive else e.neg(node)
 
