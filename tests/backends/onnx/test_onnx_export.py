@@ -109,8 +109,8 @@ def test_empty_axes(tmp_path):
 def test_a_size_is_worked_out_from_an_axis(tmp_path):
     export(tensorlang.compile("func F(x float32<2 * n + 1>) { emit y = range(n) }"), "onnx", tmp_path / "f.onnx")
     assert opened(tmp_path / "f.onnx")(x=floats(7))["y"].tolist() == [0, 1, 2]
-    with pytest.raises(tensorlang.CompileError, match="the size `n` cannot be found from the inputs' shapes"):
-        export(tensorlang.compile("func F(x float32<m, m * n>) { emit range(n) }"), "onnx", tmp_path / "f.onnx")
+    export(tensorlang.compile("func F(x float32<m, m + n>) { emit y = range(n) }"), "onnx", tmp_path / "f.onnx")
+    assert opened(tmp_path / "f.onnx")(x=floats(3, 5))["y"].tolist() == [0, 1]
 
 
 def test_several_entry_points_get_a_file_each_and_names_do_not_clash(tmp_path):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorlang.backends.onnx.operators import OPERATOR, RULES, SEVERAL, op
+from tensorlang.diagnostics import CompileError
 from tensorlang.host.extras import require
-from tensorlang.ir import CONSTANT, Array, DType, Graph, Node, Polynomial, TensorType, at, constant, refuse
+from tensorlang.ir import CONSTANT, Array, DType, Graph, Node, Polynomial, Size, TensorType, at, constant
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.control import RESULT
 from tensorlang.ir.ops.views import SIZE, size_value, zeros
@@ -42,6 +43,7 @@ class ModelWriter:
         self.stored: dict[str, Array] = {}
         self._inputs, self._outputs, self._weights = inputs, outputs, weights
         self._taken, self._numbers = {*inputs, *outputs}, itertools.count()
+        self._sizes = _measured(inputs.values())
         self._stored_as: dict[Node, str] = {}
         self._main = _GraphWriter(self, {node: name for name, node in inputs.items()})
 
@@ -61,25 +63,32 @@ class ModelWriter:
 
     def shared(self, node: Node) -> str | None:
         """The name of a constant, a weight or a named size. These lie in the main graph, where all can read them."""
-        if node.op is SIZE and node.dtype is int64 and node.attrs["size"] == named_size(str(node.attrs["size"])):
-            with at(node.origin):
-                return self._main.name(self._measured(str(node.attrs["size"])))
+        if node.op is SIZE and node.dtype is int64 and (size := node.attrs["size"]) == named_size(str(size)):
+            if size not in self._sizes:
+                message = f"the size `{size}` cannot be found from the inputs' shapes"
+                raise CompileError(message, node.origin, f"fix it, as with `--size {size}=1`")
+            return self._main.name(self._sizes[size])
         if node not in self._stored_as and (node.op is CONSTANT or node in self._weights):
             stem, array = self._weights.get(node) or ("constant", node.attrs["value"])
             self._stored_as[node] = self.fresh(stem, numbered=node.op is CONSTANT)
             self.stored[self._stored_as[node]] = array
         return self._stored_as.get(node)
 
-    def _measured(self, name: str) -> Node:
-        """A named size, from the first axis of an input that is a multiple of it plus a number."""
-        for x in self._inputs.values():
-            for axis, size in enumerate(x.shape):
-                terms = dict(size.terms) if isinstance(size, Polynomial) else {}
-                if terms.keys() - {()} == {(name,)}:
-                    shape = op("Shape", TensorType(int64, (x.rank,)), x)
-                    found = e.sub(op("Gather", TensorType(int64), shape, constant(axis, int64)), terms.get((), 0))
-                    return found if terms[name,] == 1 else op("Div", found.type, found, size_value(terms[name,], int64))
-        refuse(f"the size `{name}` cannot be found from the inputs' shapes", f"fix it, as with `--size {name}=1`")
+
+def _measured(inputs: Collection[Node]) -> dict[Size, Node]:
+    """Each named size, from an input's axis that is a multiple of it plus sizes that are found already."""
+    axes = [(x, axis, size) for x in inputs for axis, size in enumerate(x.shape) if isinstance(size, Polynomial)]
+    found: dict[Size, Node] = {}
+    for x, axis, size in axes * len(axes):
+        unknown = [(names, factor) for names, factor in size.terms if not all(named_size(n) in found for n in names)]
+        if len(unknown) == 1 and len(unknown[0][0]) == 1:
+            name, factor = named_size(unknown[0][0][0]), unknown[0][1]
+            length = op(
+                "Gather", TensorType(int64), op("Shape", TensorType(int64, (x.rank,)), x), constant(axis, int64)
+            )
+            multiple = e.sub(length, size_value(size - name * factor, int64))
+            found[name] = multiple if factor == 1 else op("Div", multiple.type, multiple, constant(factor, int64))
+    return found
 
 
 class _GraphWriter:
