@@ -1,30 +1,5 @@
 // Orthogonal decompositions, and what follows from singular values.
 
-// Householder's method on a matrix that is not wide, with LAPACK's signs. `flips` is -1 where no reflection was needed.
-func _householder(a <m, n>) {
-  reflections = for k in 0..n; r = a {
-    // A reflection does not depend on its column's scale, and one made from subnormal numbers would not be orthogonal.
-    column = where(range(m) >= k, r[.., k], 0)
-    column = column / stopGradient(_scaleOf(column))
-    head = column[k]
-    tail = where(range(m) > k, column, 0)
-    skipped = (tail == 0).all()
-    pivot = where(skipped, head, -copySign(sqrt(column @ column), head))
-    v = where(range(m) == k, 1, tail / where(skipped, 1, head - pivot))
-    weight = where(skipped, 0, 1 - head / pivot)
-    emit r = r - outer(v, weight * (v @ r))
-    yield vectors = v
-    yield weights = weight
-  }
-  product = for step in 0..n; q = eye(m, n, dtype: a.dtype) {
-    v = reflections:vectors[n - 1 - step]
-    emit q = q - outer(v, reflections:weights[n - 1 - step] * (v @ q))
-  }
-  emit q = product:q
-  emit r = reflections:r[..n].upperTriangle()
-  emit flips = where(reflections:weights == 0, a.dtype(-1), 1)
-}
-
 func _householderBackward(a, y, g) {
   inner = y:r @ g:r.upperTriangle().transposed() - g:q.transposed() @ y:q
   mirrored = inner.lowerTriangle() + inner.lowerTriangle(-1).transposed()
@@ -96,12 +71,6 @@ func _jacobi(x <n, m>, twoSided) {
     emit moving = sweep:moved
     emit sweeps = sweeps + 1
   }
-}
-
-// NaN if `a` is not finite, and otherwise a scale that brings its elements to at most 1.
-func _scaleOf(a) {
-  greatest = abs(a).max()
-  emit where(greatest == 0, 1, where(greatest < inf, greatest, nan))
 }
 
 // `g[i, j] / gaps[i, j]` off the diagonal, where a zero gradient stays zero even if two values are equal.

@@ -34,6 +34,9 @@ func _positions(shape, axis) {
   emit range(shape[axis]).reshaped(to: _resized(_repeated(1, shape.count), axis, shape[axis]))
 }
 
+// Positions that are known to lie on an axis of `size`, in a form for which the compiler makes no check.
+func _inBounds(positions, size) { emit max(0, min(positions, size - 1)) }
+
 // Stop unless `value` is one of a list of choices.
 func _oneOf(name, value, choices) {
   if !__contains(choices, value) { __error(__text("`", name, "` must be one of"), __text(choices, ", not"), value) }

@@ -1,8 +1,8 @@
 // Linear systems, determinants and the Cholesky factor.
 //
-// Each algorithm is a loop over the rows of one matrix, and `_eachMatrix` maps it over a batch. Differentiating such a
-// loop would keep a matrix for every row, so each has a closed-form gradient. Those solve systems in turn, and a
-// `customGrad` cannot name itself, so `depth` counts the orders that are left before the loop itself is differentiated.
+// `_eachMatrix` maps an algorithm for one matrix over a batch. Differentiating its loops would keep a matrix for every
+// row, so each has a closed-form gradient. Those solve systems in turn, and a `customGrad` cannot name itself, so
+// `depth` counts the orders that are left before the loops themselves are differentiated.
 
 _DEPTH = 2
 
@@ -44,19 +44,6 @@ func _eachSystem[f](a, b) {
   }
 }
 
-func _triangle(a, lower, offset) { emit if lower { a.lowerTriangle(-offset) } else { a.upperTriangle(offset) } }
-
-func _substitute[lower](a <n, n>, b) {
-  emit if b.scalarCount == 0 { b } else {
-    r = for step in 0..n; x = zeros(b.shape, b.dtype) {
-      i = if lower { step } else { n - 1 - step }
-      known = where(if lower { range(n) < i } else { range(n) > i }, a[i], 0)
-      emit x = x.updated(at: i, to: (b[i] - known @ x) / a[i, i])
-    }
-    r:x
-  }
-}
-
 func _triangularSolve[lower, depth = _DEPTH](a, b) {
   backward = func(a, b, x, g) {
     byB = _triangularSolve[lower: !lower, depth: depth - 1](a.transposed(), g)
@@ -72,33 +59,6 @@ func _triangularSolve[lower, depth = _DEPTH](a, b) {
 func triangularSolve(a Number, b Number, lower bool<> = true, unitDiagonal bool<> = false) {
   system = func(a, b) { emit _triangularSolve[lower: lower](if unitDiagonal { _unitDiagonal(a) } else { a }, b) }
   emit _eachSystem[system](a, b)
-}
-
-func _unitDiagonal(a) { emit where(eye(a.shape[0], dtype: bool), 1, a) }
-
-func _swapped(x, i, j) { emit x.updated(at: i, to: x[j]).updated(at: j, to: x[i]) }
-
-// Gaussian elimination: `a[rows][.., columns]` is L @ U, both held in `lu`, and `parity` is the sign of the reordering.
-// The pivot is the greatest of its column or, if `complete`, of all that is left.
-func _eliminate(a <n, n>, complete = false) {
-  emit for k in 0..n; lu = a; rows = range(n); columns = range(n); parity = a.dtype(1) {
-    if n > 0 {
-      left = range(n) >= k
-      if complete {
-        column = where(left, where(left.expanded(at: 1), abs(lu), -1).max(squeezingAxes: 0), -1).argmax()
-        emit lu = _swapped(lu.transposed(), k, column).transposed()
-        emit columns = _swapped(columns, k, column)
-        emit parity = where(column == k, parity, -parity)
-      }
-      row = where(left, abs(lu[.., k]), -1).argmax()
-      emit lu = _swapped(lu, k, row)
-      emit rows = _swapped(rows, k, row)
-      emit parity = where(row == k, parity, -parity)
-      below = (range(n) > k).expanded(at: 1)
-      multiples = lu[.., k].expanded(at: 1) / where(lu[k, k] == 0, 1, lu[k, k])
-      emit lu = where(below && left, where(range(n) == k, multiples, lu - multiples * lu[k]), lu)
-    }
-  }
 }
 
 // The solution of a system, or of its transpose, from what `_eliminate` made of it.
@@ -166,12 +126,32 @@ func _productOfPivots(a <n, n>, lu) {
   emit customGrad[func(a) { emit lu.diagonal().product() }, backward: backward](a)
 }
 
+// An elimination that leaves a pivot near zero to the last. Complete pivoting does, but it is not made of products, so
+// a large matrix has it only where partial pivoting does not.
+func _revealing(a <n, n>) {
+  listed = func(factors, columns) {
+    emit lu = factors:lu
+    emit rows = factors:rows
+    emit columns
+    emit parity = factors:parity
+  }
+  complete = func() {
+    factors = _eliminateRows(a, complete: true)
+    emit listed(factors, factors:columns)
+  }
+  emit if _exceeds(n, _STRIP) {
+    partial = _eliminate(a)
+    pivots = abs(partial:lu.diagonal())
+    if pivots[..-1].min() > sqrt(a.dtype.epsilon) * pivots.max() { listed(partial, range(n)) } else { complete() }
+  } else { complete() }
+}
+
 func _determinant(a <n, n>) {
   emit if n < 2 { a.product() } else if n == 2 { a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0] }
   else if n == 3 { a[0] @ cross(a[1], a[2]) } else {
-    // Complete pivoting leaves a zero pivot to the last. The determinant is then that of a regular leading block
-    // times its Schur complement, which is smooth at a singular matrix. With two zero pivots the gradient is zero.
-    factors = _eliminate(stopGradient(a), complete: true)
+    // The determinant is that of a regular leading block times its Schur complement, which is smooth at a singular
+    // matrix. With two zero pivots the gradient is zero.
+    factors = _revealing(stopGradient(a))
     ordered = a[factors:rows][.., factors:columns]
     flat = (factors:lu.diagonal()[..-1] == 0).any()
     lu = where(flat, eye(n - 1, dtype: a.dtype), factors:lu[..-1, ..-1])
@@ -189,16 +169,7 @@ func determinant(a Number) {
   emit _eachMatrix[_determinant](a)
 }
 
-func _choleskyLoop(a <n, n>) {
-  // Row k of `upper` is column k of the factor.
-  r = for k in 0..n; upper = zeros(a.shape, a.dtype) {
-    if n > 0 {
-      rest = a[k] - upper[.., k] @ upper
-      emit upper = upper.updated(at: k, to: where(range(n) >= k, rest / sqrt(rest[k]), 0))
-    }
-  }
-  emit r:upper.transposed()
-}
+func _cholesky(a) { emit _choleskyRows(a).transposed() }
 
 // From dL = L @ half(inverse(L) @ dA @ inverse(L)ᵀ), where `half` keeps the lower triangle and halves the diagonal.
 func _choleskyBackward(a <n, n>, root, g) {
@@ -211,5 +182,5 @@ func _choleskyBackward(a <n, n>, root, g) {
 /// definite, the result holds NaN.
 func cholesky(a Number) {
   _square(a)
-  emit _eachMatrix[_symmetric -> customGrad[_choleskyLoop, backward: _choleskyBackward]](a)
+  emit _eachMatrix[_symmetric -> customGrad[_cholesky, backward: _choleskyBackward]](a)
 }

@@ -29,15 +29,29 @@ func _leaders(x, k) {
   emit __moveAxis(r:positions, 0, -1)
 }
 
+func _firstPositions(x, k) {
+  emit if k > 0 && k <= 16 { _leaders(x, k) } else { _part(_order(x, descending: true), x.rank - 1, 0, k) }
+}
+
+// The same for a long axis, cut into groups. The `k` greatest elements lie in the `k` groups with the greatest maxima.
+func _firstPositionsByGroups(x, k) {
+  size = x.shape[-1]
+  width = if size >= 4096 * k { 64 } else if size >= 256 * k { 16 } else { 8 }
+  padded = pad(x, _repeated(0, x.rank - 1) + {{0, -size % width}}, __identity("max", x.dtype))
+  groups = padded.reshaped(to: x.shape[..-1] + <padded.shape[-1] / width, width>)
+  chosen = _firstPositions(groups.max(squeezingAxes: -1), k).sorted()
+  leading = for axis in indices(x.rank - 1) { yield _positions(chosen.shape, axis) }
+  among = _firstPositions(__gather(groups, leading + {chosen}).reshaped(to: x.shape[..-1] + <k * width>), k)
+  emit chosen.taken(floorDiv(among, width)) * width + among % width
+}
+
 /// The `k` greatest `:values` along an axis, greatest first, and their `:indices`.
 func topK(x, k, alongAxis = -1) {
   axis = _axis(x, alongAxis)
   if k < 0 || k > x.shape[axis] { __error("cannot take the top", k, "of", x.shape[axis]) }
-  positions = if k > 0 && k <= 16 {
-    __moveAxis(_leaders(__moveAxis(_counted(x), axis, -1), k), -1, axis)
-  } else {
-    _part(x.argsort(axis, descending: true), axis, 0, k)
-  }
+  lines = __moveAxis(_counted(x), axis, -1)
+  long = k > 1 && _exceeds(x.shape[axis], 32 * k)
+  positions = __moveAxis(if long { _firstPositionsByGroups(lines, k) } else { _firstPositions(lines, k) }, -1, axis)
   emit values = x.taken(positions, axis)
   emit indices = positions
 }
@@ -48,11 +62,16 @@ func _fitted(x, count, used, fill) {
   emit where(range(count) < used, longer[..count], fill)
 }
 
+// The positions at which a vector is true, followed by zeros.
+func _truePositions(flags <n>) {
+  emit zeros(<n + 1>, int32).updated(at: where(flags, flags.cumulativeSum(), 0), to: range(n))[1..]
+}
+
 /// The positions of the first `count` elements that are not zero, as `int32<count, x.rank>`. Spare rows hold `fill`.
 func nonzero(x, count = x.scalarCount, fill Integral<> = -1) {
   if x.rank == 0 { __error("a scalar has no positions") }
   found = x.nonzeroCount()
-  flat = _fitted((!bool(x)).flattened().argsort(), count, found, 0)
+  flat = _fitted(_truePositions(bool(x).flattened()), count, found, 0)
   positions = for axis, size in x.shape { yield floorDiv(flat, max(1, __product(x.shape[axis + 1..]))) % max(1, size) }
   emit where(range(count).expanded(at: 1) < found, stack(positions, axis: 1), fill)
 }
@@ -66,7 +85,7 @@ func unique(x, count = x.scalarCount, fill = x.dtype(0)) {
   ascending = x.flattened()[order]
   first = range(size) == 0 || ascending != ascending.rolled(1)
   ranks = first.cumulativeSum() - 1
-  starts = (!first).argsort()
+  starts = _truePositions(first)
   distinct = first.sum()
   emit values = _fitted(ascending[starts], count, distinct, fill)
   emit indices = _fitted(order[starts], count, distinct, -1)
