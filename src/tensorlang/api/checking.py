@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from tensorlang.api.environment import Environment, read_source
@@ -54,7 +55,15 @@ class _Reader(Environment):
         streams = not all(os.path.isfile(path) or os.path.isdir(path) for path in paths) or "/dev/stdin" in paths
         if streams or action is READERS["mnist"] or action not in READERS.values():
             raise Unknowable
+        if action is READERS["mnistSample"]:
+            return super().perform(_once, action)
         return super().perform(action, *args, **keywords)
+
+
+@cache
+def _once(read: Callable[[], Any]) -> Any:
+    """Data that ships with Tensorlang never changes, and takes longer to unpack than a file does to check."""
+    return read()
 
 
 def analyse(source: Source, roots: Sequence[Path] = ()) -> Analysis:

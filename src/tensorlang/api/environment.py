@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorlang.backends import Options, compile_program
-from tensorlang.diagnostics import Error, Source
+from tensorlang.diagnostics import Error, Source, limits
 from tensorlang.elaborate.debugging import Breakpoint, Stop
 from tensorlang.elaborate.values import nearest
 from tensorlang.host.files import read_text
@@ -22,6 +22,7 @@ from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.control import LOOP, WHILE
 from tensorlang.ir.ops.products import DOT
 from tensorlang.ir.ops.windows import CONV
+from tensorlang.syntax.lexer import SPLIT_HINT
 
 _T = TypeVar("_T")
 _SUFFIXES = (".tl", ".nao", ".py")
@@ -39,6 +40,9 @@ class Busy(Exception):
 
 
 def read_source(path: str | PathLike[str]) -> Source:
+    with suppress(OSError, ValueError):  # reading says what is wrong
+        if Path(path).stat().st_size > 4 * limits.CHARACTERS:  # a character takes up to four bytes
+            refuse(f"{path} has more than {limits.CHARACTERS:,} characters", SPLIT_HINT, "limit")
     try:
         return Source(str(path), read_text(Path(path), "UTF-8", hint="save it as UTF-8"))
     except Error as error:

@@ -39,7 +39,7 @@ class Runtime:
             raise TypeError(f"seed is an integer, not {seed!r}")
         self.options = options
         self.environment = Environment(self.options, _listed(roots), runs)
-        self.session = _watching(self.environment) if debug else EntrySession(self.environment)
+        self.session = _watching(self.environment) if debug else _session(self.environment)
         self.environment.debugger = self.debug
         self.session.cx.stream.storage[...] = int(seed) % 2**64
         self._wrappers: dict[Value, Function | Module] = {}
@@ -71,6 +71,14 @@ class Runtime:
         if isinstance(value, values.Function | Namespace) and value not in self._wrappers:
             self._wrappers[value] = Module(self, value) if isinstance(value, Namespace) else Function(self, value)
         return self._wrappers.get(value, value)
+
+
+def _session(environment: Environment) -> EntrySession:
+    if not environment.options.check_nan:
+        return EntrySession(environment)
+    from tensorlang.elaborate.folded_nans import NanContext
+
+    return EntrySession(environment, NanContext)
 
 
 def _watching(environment: Environment) -> EntrySession:

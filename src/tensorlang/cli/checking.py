@@ -15,6 +15,7 @@ from tensorlang import api
 from tensorlang.api.checking import analyse
 from tensorlang.api.environment import read_source
 from tensorlang.cli import report
+from tensorlang.cli.programs import programs
 from tensorlang.cli.running import labelled
 from tensorlang.diagnostics import Error, Span
 from tensorlang.host.printing import write_line
@@ -22,20 +23,10 @@ from tensorlang.host.printing import write_line
 _MENTIONS_A_TEST = re.compile(rb"\bfunc\s+Test|\bTest\w*\s*=")
 
 
-def _programs(path: Path) -> list[Path]:
-    """A file itself, or the programs under a folder that are not hidden."""
-    if not path.is_dir():
-        return [path]
-    files = [file for file in sorted(path.rglob("*")) if file.suffix in (".tl", ".nao") and file.is_file()]
-    if visible := [file for file in files if not any(part[0] == "." for part in file.relative_to(path).parts)]:
-        return visible
-    raise click.UsageError(f"there are no .tl files in {path}")
-
-
 def check_files(paths: Sequence[Path], roots: Sequence[str], as_json: bool = False) -> int:
     """Report every error and warning. Only errors make the status 1."""
     found: dict[object, tuple[Path, Error]] = {}
-    for file in [file for path in paths for file in _programs(path)]:
+    for file in [file for path in paths for file in programs(path)]:
         for error in _diagnostics(file, roots):
             # An error in a module is reported once, however many of the files import it.
             place = error.span and (os.path.realpath(error.span.source.path), error.span.start)
@@ -77,7 +68,7 @@ def _record(file: Path, error: Error) -> dict[str, object]:
 
 def run_tests(paths: Sequence[Path], options: dict[str, Any]) -> int:
     # Loading a program runs it, so those in a folder that have no tests are left alone.
-    files = [f for path in paths for f in _programs(path) if f == path or _MENTIONS_A_TEST.search(f.read_bytes())]
+    files = [f for path in paths for f in programs(path) if f == path or _MENTIONS_A_TEST.search(f.read_bytes())]
     outcomes = [passed for file in files for passed in _test_file(file, options)]
     if not outcomes:
         raise Error("there are no tests here", hint="a test is a function whose name starts with `Test`")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,6 +11,13 @@ from tensorlang.diagnostics.places import Origin, Span
 
 _MOST_CALLERS = 12
 _WIDEST_EXCERPT = 160
+_FIXES = {
+    r"index \S+ is out of bounds": "positions count from 0 and -1 is the last; `x.shape` gives the sizes",
+    "integer division by zero": "test the divisor with `if`, or divide with `/`, which gives a float",
+    "assertion failed$": 'give `assert` the values to show, as in `assert(x > 0, "x is", x)`',
+    "out of memory": "use smaller tensors or batches, or a narrower element type",
+}
+"""For the failures that every back end reports, by how the message starts."""
 
 
 class Frame(NamedTuple):
@@ -53,7 +62,10 @@ class Error(Exception):
 
     def _stack(self) -> list[Origin]:
         stack = list(self.origin or ())
-        return [frame for frame in stack if not frame.span.source.library] or stack
+        own = [frame for frame in stack if not frame.span.source.library]
+        if own and stack[0].derived:  # only the innermost frame has the mark
+            own[0] = replace(own[0], derived=True)
+        return own or stack
 
     def __str__(self) -> str:
         lines = [f"{self.severity}: {self.message}"]
@@ -82,6 +94,18 @@ class RunError(Error):
 
     kind = "run"
 
+    def __init__(
+        self, message: str, origin: Origin | None = None, hint: str | None = None, kind: str | None = None
+    ) -> None:
+        fixes = (fix for pattern, fix in _FIXES.items() if re.match(pattern, message))
+        super().__init__(message, origin, hint or next(fixes, None), kind)
+
+
+def out_of_memory(error: MemoryError, origin: Origin | None, stage: type[Error] = RunError) -> Error:
+    """NumPy's error says how much it asked for, and Python's says nothing."""
+    detail = str(error).replace("Unable to allocate", "cannot get").partition(" for an array")[0]
+    return stage(f"out of memory: {detail}" if detail else "out of memory", origin)
+
 
 def _place(frame: Origin) -> str:
     place = f"{frame.span.source.path}:{frame.span.line}:{frame.span.column}"
@@ -91,7 +115,7 @@ def _place(frame: Origin) -> str:
 
 
 def _excerpt(span: Span) -> list[str]:
-    text = span.source.text.split("\n")[span.line - 1].rstrip("\r").replace("\t", " ")
+    text = span.source.text[span.start - span.column + 1 :].partition("\n")[0].rstrip("\r").replace("\t", " ")
     skipped = max(0, span.column - 1 - _WIDEST_EXCERPT // 2) if len(text) > _WIDEST_EXCERPT else 0
     text, before = text[skipped : skipped + _WIDEST_EXCERPT], span.column - 1 - skipped
     marks = "^" * max(1, min(span.end - span.start, len(text) - before))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tensorlang.diagnostics import limits
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.annotations import annotated
 from tensorlang.elaborate.context import Context, Frame, Scope
 from tensorlang.elaborate.habits import keyword_hint
+from tensorlang.elaborate.limits import bounded
 from tensorlang.elaborate.values import (
     Builtin,
     Bundle,
@@ -25,7 +27,6 @@ from tensorlang.ir import DType, current_origin, mark, refuse
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.names import free_names
 
-DEEPEST = 1000
 RECURSION = "this recursion does not end at compile time", "repeat at run time with `for`"
 
 
@@ -110,7 +111,7 @@ def give(cx: Context, function: Function, attributes: dict[str, Value], open: bo
     with cx.using(frame=frame):
         _bind_attributes(cx, function)
         cx.statements(function.tree.body)
-    return Bundle(frame.outputs)
+    return bounded(Bundle(frame.outputs))
 
 
 def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value] | None = None) -> Value:
@@ -141,6 +142,7 @@ def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, 
     if isinstance(callee, Builtin):
         return callee.run(cx, {**callee.defaults, **callee.attributes}, list(args), keywords)
     if isinstance(callee, Composed):
+        cx.expand(len(callee.stages))
         value = call(cx, callee.stages[0], args, keywords)
         for stage in callee.stages[1:]:
             value = call(cx, stage, [value])
@@ -151,8 +153,9 @@ def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, 
 
 
 def _frame(cx: Context, closure: Closure) -> Frame:
-    if cx.frame.depth >= DEEPEST:
+    if cx.frame.depth >= limits.CALL_DEPTH:
         refuse(*RECURSION, "recursion")
+    cx.expand(0 if closure.module.library else 1)
     scope, depth = Scope(), cx.frame.depth + 1
     return Frame(closure.module, scope, closure.place, closure.name, current_origin(), closure.captured, depth=depth)
 
@@ -173,7 +176,7 @@ def _bind_attributes(cx: Context, closure: Closure) -> None:
 def reference(cx: Context, tree: t.Tree) -> Value:
     """Evaluate where a variable stays a variable, also in a list."""
     if isinstance(tree, t.Collection) and tree.bracket == "{" and t.Spread not in map(type, tree.entries):
-        return tuple([reference(cx, entry) for entry in tree.entries])
+        return bounded(tuple([reference(cx, entry) for entry in tree.entries]))
     value = cx.refer(tree)
     cx.present(value)
     return value
@@ -204,7 +207,7 @@ def match_inputs(closure: Closure, args: Sequence[Value], keywords: dict[str, Va
             hint = hint or keyword_hint(keyword, named) or f"write {_usage(closure)}"
             refuse(f"`{name}` has no input `{keyword}`", hint, "call")
     if rest:
-        given[rest.name] = tuple(extra)
+        given[rest.name] = bounded(tuple(extra))
     if missing := [p.name for p in inputs if p.name not in given and p.default is None]:
         refuse(f"missing inputs for `{name}`: {_listed(missing)}", _count_hint(closure), "call")
     return given
@@ -255,7 +258,7 @@ def _call_closure(cx: Context, closure: Closure, given: dict[str, Value]) -> Val
         frame.inputs = {name: value for name, value in frame.scope.names.items() if name not in closure.wanted}
         cx.statements(closure.tree.body)
     # What the library calls its one output is its own business.
-    return next(iter(frame.outputs.values())) if library and len(frame.outputs) == 1 else Bundle(frame.outputs)
+    return next(iter(frame.outputs.values())) if library and len(frame.outputs) == 1 else bounded(Bundle(frame.outputs))
 
 
 def _bind_inputs(cx: Context, inputs: list[t.Parameter], given: dict[str, Value]) -> None:

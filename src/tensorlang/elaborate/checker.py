@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tensorlang.diagnostics import CompileError, Error, Origin, Source, Span
+from tensorlang.diagnostics import CompileError, Error, Origin, Source, Span, out_of_memory
 from tensorlang.elaborate.calls import RECURSION
 from tensorlang.elaborate.context import RULES, Context, Fault, Frame, Host, Loop, rule
 from tensorlang.elaborate.numbers import UNRUN, known_array
@@ -21,6 +21,8 @@ from tensorlang.ir.types import float32
 from tensorlang.syntax import parse_leniently
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.scopes import Resolution, name_span
+
+_NAMED = (t.Member, t.Naming, t.Binding, t.Emit, t.Func)
 
 
 @rule(t.Broken)
@@ -54,6 +56,11 @@ class Checker(Context):
     def calling(self, closure: Closure, inputs: dict[str, Value], evaluate: Callable[[], Value]) -> Value:
         return self._summaries.call(closure, inputs, evaluate)
 
+    def expand(self, count: int = 1) -> None:
+        if self.budget.exceeded:  # which has been reported once
+            raise Unknowable
+        super().expand(count)
+
     def passing_over(self, branch: t.Block) -> None:
         self.untaken.update(branch)
 
@@ -79,15 +86,16 @@ class Checker(Context):
         return value
 
     def _note(self, tree: t.Tree, value: Value) -> None:
-        if isinstance(tree, t.Name):
+        if type(tree) is t.Name:
             self.see(tree.span, value)
-        elif isinstance(tree, t.Member | t.Naming | t.Binding | t.Emit | t.Func) and tree.name:
-            self.see(name_span(tree, tree.name), value)
-        if isinstance(tree, t.Func) and not self.frame.in_function:
-            self.closures.setdefault(tree, value)
+        elif isinstance(tree, _NAMED):
+            if tree.name:
+                self.see(name_span(tree, tree.name), value)
+            if type(tree) is t.Func and not self.frame.in_function:
+                self.closures.setdefault(tree, value)
 
     def see(self, span: Span, value: Value) -> None:
-        if value is not None and not isinstance(value, Invalid) and span.source is self.source:
+        if value is not None and type(value) is not Invalid and span.source is self.source:
             self.seen.setdefault(span, []).append(value)
 
     def statements(self, body: t.Block) -> Value:
@@ -163,7 +171,7 @@ def _unforeseen(error: Exception) -> Error:
     if isinstance(error, RecursionError):
         return CompileError(RECURSION[0], None, RECURSION[1], "recursion")
     if isinstance(error, MemoryError):
-        return CompileError("there is not enough memory for this")
+        return out_of_memory(error, None, CompileError)
     hint = "this is a fault in Tensorlang itself; run the file with TENSORLANG_TRACEBACK=1 to see where it arose"
     return CompileError(f"{type(error).__name__}: {error}", None, hint, "internal")
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 from tensorlang.diagnostics import Error, Origin, Source
 from tensorlang.elaborate.habits import name_hint
+from tensorlang.elaborate.limits import Budget
 from tensorlang.elaborate.places import Place, Registry
 from tensorlang.elaborate.state import EFFECTS, Carried, State
 from tensorlang.elaborate.values import Bundle, Closure, Forward, Invalid, Namespace, Value, map_leaves, single
@@ -56,8 +57,22 @@ class Host(Protocol):
 class Scope:
     parent: Scope | None = None
     names: dict[str, Value] = field(default_factory=dict)
-    fresh: list[str] = field(default_factory=list)
-    """The names that were bound here since this list was last emptied."""
+    bound: list[tuple[str, Value]] = field(default_factory=list)
+    """Each name that was bound here since this list was last emptied, with its value before, or None."""
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives what takes back all later bindings. To copy the names for each statement would be quadratic."""
+        count, above = len(self.bound), ("^", self.names.get("^"))
+
+        def undo() -> None:
+            for name, value in reversed([above, *self.bound[count:]]):
+                if value is None:
+                    self.names.pop(name, None)
+                else:
+                    self.names[name] = value
+            del self.bound[count:]
+
+        return undo
 
 
 @dataclass(eq=False)
@@ -108,6 +123,7 @@ class Context:
         self.stream = Variable("random.stream", TensorType(uint64))
         self.frame = Frame(Namespace(""), Scope(), self.variables.root)
         self.state = State()
+        self.budget = Budget()
         self.training = False
         self.differentiated: frozenset[Variable] | None = None
         self.finished: dict[Node, Node] = {}
@@ -145,8 +161,8 @@ class Context:
 
     def whole(self, evaluate: Callable[[], _T]) -> _T:
         """Evaluate a program: twice, if it made variables below a checkpoint, which must hold those too."""
-        state, names, params = self.state, self.frame.scope.names, self.state.params
-        changes, bound, counts = dict(state.changes), dict(names), list[int]()
+        state, params = self.state, self.state.params
+        changes, unbind, counts = dict(state.changes), self.frame.scope.checkpoint(), list[int]()
         with self.using(checkpointed=counts):
             value = evaluate()
             if not counts or counts[0] == len(self.variables):
@@ -154,9 +170,12 @@ class Context:
             if state.params is not params:  # a part has run, and cannot be taken back
                 refuse("this statement calls Python, uses a checkpoint and then makes variables", "split it up")
             state.changes = changes
-            names.clear()
-            names.update(bound)
+            unbind()
             return evaluate()
+
+    def expand(self, count: int = 1) -> None:
+        """Count calls or iterations that are about to be written out. The library's own end by themselves."""
+        self.budget.spend(0 if self.frame.module.library else count)
 
     def calling(self, closure: Closure, inputs: dict[str, Value], evaluate: Callable[[], Value]) -> Value:
         """The result of a call, which a checker may know without evaluating it."""
@@ -182,8 +201,11 @@ class Context:
         if value is not None and type(value) not in (Carried, Forward):
             return value  # nothing can fail here, so the commonest case needs no origin
         first, links = t.unchain(tree)
-        with self.at(first):
-            value = RULES[type(first)](self, first)
+        if links:
+            value = Context.refer(self, first)
+        else:
+            with self.at(first):
+                return RULES[type(first)](self, first)
         for link in links:
             with self.at(link):
                 value = RULES[type(link)](self, link, value)
@@ -198,9 +220,9 @@ class Context:
         return self.present(single(self.refer(tree)))
 
     def present(self, value: Value) -> Value:
-        if isinstance(value, Invalid):
+        if type(value) is Invalid:
             raise value.error
-        return self.state.read(value) if isinstance(value, Variable) else value
+        return self.state.read(value) if type(value) is Variable else value
 
     def snapshot(self, value: Value) -> Value:
         """A value with every variable in it replaced by its present value."""
@@ -241,8 +263,9 @@ class Context:
     # Names.
 
     def bind(self, name: str, value: Value) -> None:
-        self.frame.scope.names[name] = value
-        self.frame.scope.fresh.append(name)
+        scope = self.frame.scope
+        scope.bound.append((name, scope.names.get(name)))
+        scope.names[name] = value
 
     def scope_of(self, name: str) -> Scope | None:
         scope: Scope | None = self.frame.scope
@@ -254,7 +277,7 @@ class Context:
         """What a name is bound to in this call or was when its closure was made; otherwise None."""
         scope = self.scope_of(name)
         value = scope.names[name] if scope else self.frame.captured.get(name)
-        return self.state.read(value) if isinstance(value, Carried) else value
+        return self.state.read(value) if type(value) is Carried else value
 
     def lookup(self, name: str) -> Value:
         value = self.nearby(name)
@@ -264,7 +287,7 @@ class Context:
                 value = self.training if name == "training" else self.builtin(name)
         if value is None:
             self._unknown(name)
-        return value.resolve() if isinstance(value, Forward) else value
+        return value.resolve() if type(value) is Forward else value
 
     def builtin(self, name: str) -> Value:
         return self.library.get(name) if self.frame.module.library or not name.startswith("_") else None

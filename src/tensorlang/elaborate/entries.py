@@ -54,15 +54,16 @@ class EntrySession(Session):
         """A statement that fails binds nothing."""
         if not self.cx.host.runs:
             return super()._statement(tree)
-        module = self.cx.frame.module
-        before = dict(module.names)
+        module, scope = self.cx.frame.module, self.cx.frame.scope
+        scope.bound.clear()
+        unbind = scope.checkpoint()
         try:
             super()._statement(tree)
         except BaseException:
-            module.names.clear()
-            module.names.update(before)
+            unbind()
             raise
         finally:
+            scope.bound.clear()  # or it would keep the values that were replaced
             self.latest = module
 
     @contextmanager

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from tensorlang.elaborate import calls, conditions, habits, indexing, numbers, operators
 from tensorlang.elaborate.context import Context, rule
+from tensorlang.elaborate.limits import bounded, check_entries
 from tensorlang.elaborate.values import (
     Builtin,
     Bundle,
@@ -60,10 +61,14 @@ def _spread(cx: Context, tree: t.Tree) -> Sequence[Value]:
 
 @rule(t.Collection)
 def _collection(cx: Context, tree: t.Collection) -> Value:
-    entries = tuple([value for entry in tree.entries for value in _spread(cx, entry)])
+    values: list[Value] = []
+    for entry in tree.entries:
+        values += _spread(cx, entry)
+        check_entries(len(values))
+    entries = tuple(values)
     if tree.bracket == "<":
         return Sizes([numbers.size(entry) for entry in entries])
-    return entries if tree.bracket == "{" else numbers.stacked(cx.snapshot(entries))
+    return bounded(entries) if tree.bracket == "{" else numbers.stacked(cx.snapshot(entries))
 
 
 @rule(t.Unary)

@@ -126,7 +126,8 @@ def _plan(x: Node, parts: Sequence[_Part], place: int) -> tuple[list[int], list[
     positions = [reshape(starts[axis], starts[axis].shape + (1,) * len(ranged)) for axis in picked]
     for i, axis in enumerate(ranged):
         length, start = parts[axis].length or 0, starts[axis]
-        start = start if start.dtype.bytes >= 4 else e.convert(start, int64)
+        holds_end = start.dtype.bytes >= 4 and _ascending(x.shape[axis], start.dtype.limits[1])
+        start = start if holds_end else e.convert(start, int64)
         positions.append(reshape(e.add(start, iota(length, start.dtype)), (length, *(1,) * (len(ranged) - 1 - i))))
     lead = len(broadcast_shapes((), *(starts[axis].shape for axis in picked)))
     result = [lead + (ranged + whole).index(axis) for axis in sorted(ranged + whole)]

@@ -16,6 +16,7 @@ from tensorlang.elaborate.builtins import BUILTINS, Counts, Entries, Signed, Who
 from tensorlang.elaborate.conditions import logical
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.effects import message_parts, text_of
+from tensorlang.elaborate.limits import check_entries
 from tensorlang.elaborate.values import (
     Bundle,
     Family,
@@ -179,9 +180,8 @@ def _count(collection: Whole) -> int:
 
 @builtin("__indices")
 def _indices(count: int) -> Value:
-    if count > 1_000_000:
-        refuse(f"{count} entries are too many for a list", "count with `for i in 0..n`")
-    return tuple(range(count))
+    check_entries(count)
+    return tuple(range(max(count, 0)))
 
 
 @builtin("__contains")

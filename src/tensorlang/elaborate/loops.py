@@ -10,6 +10,7 @@ from tensorlang.elaborate.annotations import annotated
 from tensorlang.elaborate.calls import reference
 from tensorlang.elaborate.conditions import condition
 from tensorlang.elaborate.context import Context, Loop, Scope, rule
+from tensorlang.elaborate.limits import bounded
 from tensorlang.elaborate.state import Carried, State
 from tensorlang.elaborate.values import (
     Bundle,
@@ -41,7 +42,7 @@ def _for(cx: Context, tree: t.For) -> Value:
     try:
         if tree.source is None or isinstance(tree.source, t.Range):
             return _RunTimeLoop(cx, tree).build()
-        return _over_entries(cx, tree, tree.source)
+        return bounded(_over_entries(cx, tree, tree.source))
     finally:
         frame.scope, frame.loop, frame.place, frame.in_run_time_loop = before
 
@@ -85,6 +86,7 @@ def _over_entries(cx: Context, tree: t.For, source: t.Tree) -> Value:
             elif numbers.is_tensor(entries) and not numbers.type_of(entries).shape:
                 hint = f"count up to it with `for {tree.names[-1]} in 0..n`"
             refuse(f"a loop runs over a range, a list or a bundle, not {describe(entries)}", hint, "loop")
+    cx.expand(len(entries.entries if isinstance(entries, Bundle) else entries))
     carried = {name: Carried(name, first) for name, first in _first_values(cx, tree).items()}
     cx.state.changes.update({slot: slot.first for slot in carried.values()})
     header = frame.scope
@@ -93,6 +95,7 @@ def _over_entries(cx: Context, tree: t.For, source: t.Tree) -> Value:
     for key, entry in entries.entries.items() if isinstance(entries, Bundle) else enumerate(entries):
         header.names.update(zip(tree.names[::-1], (entry, key)))
         frame.loop, frame.place = Loop(carried, cx.state), place.child((tree, key), str(key))
+        cx.expand(0)
         cx.block(tree.body)
         for name, value in frame.loop.yields.items():
             yields.setdefault(name, {})[key] = value
@@ -232,6 +235,7 @@ class _RunTimeLoop:
     def _body(self, params: Sequence[Value], settling: bool) -> tuple[Node | None, Loop, list[Value], Node | None]:
         """Evaluate one iteration. Gives its counter, what it did, the next carried leaves and the next condition."""
         cx, frame, counter = self.cx, self.cx.frame, None
+        cx.expand()
         state = State(cx.state, repeats=True)
         loop = frame.loop = Loop({}, state)
         frame.in_run_time_loop = True

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlang.diagnostics import CompileError
+from tensorlang.elaborate.limits import check_bits, check_weak_shape
 from tensorlang.elaborate.values import Probe, Sizes, Unknowable, Value, Weak, describe, mismatch, single
 from tensorlang.ir import (
     CONSTANT,
@@ -21,9 +22,11 @@ from tensorlang.ir import (
     Size,
     TensorType,
     constant,
+    known,
     refuse,
     walk,
 )
+from tensorlang.ir.node import check_shape
 from tensorlang.ir.ops import checks
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import SIZE, broadcast, broadcast_shapes, concat, filled_with, reshape, size_value
@@ -75,6 +78,8 @@ def floats(value: Value) -> Array:
 
 def weak(array: Array) -> Value:
     """Known numbers as a compile-time value."""
+    if array.dtype == object:
+        check_bits(max(map(int.bit_length, array.flat), default=0))
     if array.ndim == 0:
         return array.item()
     if array.dtype == bool:
@@ -190,16 +195,19 @@ def _fold(op: e.Elementwise, values: Sequence[Value]) -> Value:
         algebra = kinds <= {int, Polynomial} and op in (e.add, e.sub, e.mul, e.neg)
         return _EXACT[op.name](*values) if algebra else None
     if Weak in kinds:
-        _check_broadcast([type_of(value).shape for value in values])
+        _check_broadcast(shapes := [type_of(value).shape for value in values])
+        check_weak_shape(known(broadcast_shapes(*shapes)))
+    if kinds == {int} and op.name in _EXACT and op not in (e.floor_div, e.mod, e.pow_):  # the commonest case
+        check_bits((result := _EXACT[op.name](*values)).bit_length())
+        return result
     if op.name in _EXACT and all(type_of(value).dtype is int32 for value in values):
         right = _numbers(values[-1])
         if op in (e.floor_div, e.mod) and np.any(right == 0):
             return None
-        if op is e.pow_ and np.any((right > 100_000) & (abs(_numbers(values[0])) > 1)):
-            refuse("this power is too large", kind="shape")
+        if op is e.pow_:
+            pairs = np.broadcast(_numbers(values[0]), right)
+            check_bits(max((max(base.bit_length() - 1, 0) * count for base, count in pairs), default=0))
         if op is not e.pow_ or np.all(right >= 0):
-            if kinds == {int}:
-                return _EXACT[op.name](*values)
             exact = np.frompyfunc(_EXACT[op.name], len(values), 1)(*map(_numbers, values))
             return weak(np.asarray(exact, bool if op.gives else object))
     assert op.evaluate
@@ -228,6 +236,7 @@ def stacked(entries: Sequence[Value]) -> Value:
             "shape",
         )
     if all(type(entry) in (int, float, Weak) for entry in entries):
+        check_weak_shape((len(entries), *known(shapes[0] if entries else ())))
         floating = not entries or any(type_of(entry).dtype.is_float for entry in entries)
         return Weak(np.stack([(floats if floating else _numbers)(x) for x in entries]) if entries else np.zeros(0))
     return keeping_probe(concat([reshape(node, (1, *node.shape)) for node in unified(entries)], 0), entries)
@@ -300,18 +309,10 @@ def sizes(value: Value, wanted: str = "a shape") -> Shape:
 
 def shape(value: Value) -> Shape:
     result = sizes(value)
-    count = 1
-    for entry in result:
-        if isinstance(entry, int):
-            if entry < 0:
-                refuse(
-                    f"the shape {show_shape(result)} has a negative size",
-                    "only `reshaped` takes -1, and for one size",
-                    "shape",
-                )
-            count *= max(entry, 1)
-    if count >= 2**48:
-        refuse(f"the shape {show_shape(result)} is too large", kind="shape")
+    if any(isinstance(entry, int) and entry < 0 for entry in result):
+        hint = "only `reshaped` takes -1, and for one size"
+        refuse(f"the shape {show_shape(result)} has a negative size", hint, "shape")
+    check_shape(result)
     return result
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorlang.elaborate import numbers
+from tensorlang.diagnostics.limits import RANK
+from tensorlang.elaborate import limits, numbers
 from tensorlang.elaborate.numbers import elementwise
 from tensorlang.elaborate.values import Sizes, Value, Weak, describe, single
 from tensorlang.ir import Node, Polynomial, Size, current_origin, param, refuse, show_shape
@@ -13,6 +14,7 @@ from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.products import dot
 from tensorlang.ir.ops.views import filled_with, full, reshape
 from tensorlang.ir.sizes import exact_quotient
+from tensorlang.ir.sizes import known as known_shape
 from tensorlang.ir.types import boolean
 
 _PRIMITIVES = {
@@ -40,9 +42,11 @@ def _on_other_values(operator: str, a: Value, b: Value) -> Value:
     if operator in ("==", "!="):
         return _same(a, b) == (operator == "==")
     if operator == "+" and isinstance(a, str) and isinstance(b, str):
+        limits.check_characters(len(a) + len(b))
         return a + b
     if operator == "+" and isinstance(a, tuple) and isinstance(b, tuple):
-        return Sizes(numbers.sizes(a + b)) if Sizes in (type(a), type(b)) else a + b
+        joined = limits.bounded(a + b)
+        return Sizes(numbers.sizes(joined)) if Sizes in (type(a), type(b)) else joined
     for value in (a, b):
         if not isinstance(value, str | tuple):
             numbers.type_of(value)
@@ -61,7 +65,7 @@ def _same(a: Value, b: Value) -> bool:
 
 def power(base: Value, exponent: Value) -> Value:
     base, exponent = single(base), single(exponent)
-    if isinstance(base, Polynomial) and type(exponent) is int and exponent > 0:
+    if isinstance(base, Polynomial) and type(exponent) is int and 0 < exponent <= RANK:
         return _product(base, exponent)
     if all(type(value) in (int, float, Weak) for value in (base, exponent)):
         return elementwise(e.pow_, base, exponent)
@@ -100,12 +104,12 @@ def _integer_power(x: Node, y: Node, known: int | None) -> Node:
     return result
 
 
-def _product_hint(a: Node, b: Node, inner: Size) -> str | None:
+def _product_hint(a: Node, b: Node, inner: Size) -> str:
     if (origin := current_origin()) and origin.span.source.library:
         return f"this takes {inner} values along its input's last axis; change the input, or the layer's `inputs`"
     if a.rank == b.rank == 2 and (a.shape[1] == b.shape[1] or a.shape[0] == b.shape[0]):
         return f"transpose one side: `{'a @ b.transposed()' if a.shape[1] == b.shape[1] else 'a.transposed() @ b'}`"
-    return None
+    return f"the left side's last axis must have size {inner}; `*` multiplies element by element"
 
 
 def matmul(left: Value, right: Value) -> Value:
@@ -130,6 +134,8 @@ def matmul(left: Value, right: Value) -> Value:
     if weak:
         exact = a.dtype is b.dtype and a.dtype.is_integer
         factors = [x.array if exact else numbers.floats(x) for x in (left, right)]
+        batch = [*(first | second).values(), *a.shape[-2:-1], *(b.shape[-1:] if b.rank > 1 else ())]
+        limits.check_weak_shape(known_shape(batch))
         with np.errstate(all="ignore"):
             return numbers.weak(np.asarray(factors[0] @ factors[1], factors[0].dtype))
     rows, columns = [0] * (a.rank > 1), [2] * (b.rank > 1)

@@ -9,9 +9,10 @@ from os import PathLike
 from pathlib import Path, PurePath
 
 from tensorlang import interop
-from tensorlang.diagnostics import CompileError, Error, Origin, Source
+from tensorlang.diagnostics import CompileError, Error, Origin, RunError, Source, out_of_memory
 from tensorlang.elaborate import calls, library, numbers, python_calls
 from tensorlang.elaborate.context import Context, Frame, Host, Scope
+from tensorlang.elaborate.limits import Budget
 from tensorlang.elaborate.places import Place
 from tensorlang.elaborate.running import run_now, settle
 from tensorlang.elaborate.state import State
@@ -56,16 +57,18 @@ class Session:
     @contextmanager
     def _program(self, origin: Origin | None) -> Iterator[None]:
         """Evaluate one statement or call from a clean state. An error that has no place gets `origin`."""
+        cx = self.cx
         try:
-            with deep_stack(), self.cx.using(state=State(), finished={}, training=False, differentiated=None):
+            clean = cx.using(state=State(), budget=Budget(), finished={}, training=False, differentiated=None)
+            with deep_stack(), clean:
                 try:
                     yield
                 finally:
-                    self.cx.variables.fix_names()
+                    cx.variables.fix_names()
         except RecursionError:
             raise CompileError(calls.RECURSION[0], origin, calls.RECURSION[1], "recursion") from None
-        except MemoryError:
-            raise CompileError("there is not enough memory for this", origin) from None
+        except MemoryError as error:
+            raise out_of_memory(error, origin, RunError if cx.host.runs else CompileError) from None
         except Error as error:
             error.origin = error.origin or origin
             raise
@@ -112,7 +115,7 @@ class Session:
 
     def _statement(self, tree: t.Tree) -> None:
         cx, scope, since = self.cx, self.cx.frame.scope, mark()
-        scope.fresh.clear()
+        scope.bound.clear()
         with self._program(Origin(tree.span, "", cx.frame.caller)):
             try:
                 if isinstance(tree, t.Import):
@@ -122,13 +125,13 @@ class Session:
                 cx.statements([tree])
                 if isinstance(tree, t.Binding) and tree.keyword in ("var", "state"):
                     scope.names["^"] = scope.names[tree.name]  # so that the first value is not kept as well
-                names = [*scope.fresh, "^"]
+                names = [*dict(scope.bound), "^"]
                 values = settle(cx, tuple(scope.names[name] for name in names), since)
                 scope.names.update(zip(names, values))
             except Unknowable as error:
                 if cx.host.runs:
                     raise CompileError("this needs a size that is known at compile time") from None
-                scope.names.update(dict.fromkeys([*scope.fresh, *bound_names(tree), "^"], Invalid(error)))
+                scope.names.update(dict.fromkeys([*dict(scope.bound), *bound_names(tree), "^"], Invalid(error)))
 
     def _import(self, tree: t.Import) -> Value:
         host = self.cx.host

@@ -7,6 +7,7 @@ replaced by a summary of those. The library's summaries last for the whole proce
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from tensorlang.elaborate.builtins import BUILTINS
@@ -35,6 +36,7 @@ from tensorlang.ir.ops.views import SIZE, filled_with
 
 _PLAIN = frozenset({bool, int, float, str, Sizes, DType, Family, Polynomial, type(None)})
 _MOST_KEPT = 20_000
+_MOST_RESULTS = 10_000
 _DEEPEST = 40  # a recursion nests its result once for each level, and to summarise each would take quadratic time
 
 
@@ -59,6 +61,8 @@ class _Summary(NamedTuple):
     """For each leaf of the result, its value if that is known, and otherwise a `_Computed`."""
     writes: list[tuple[int, Value]]
     draws: bool
+    expansions: int = 0
+    """What the call adds to the budget, so that a check refuses what a run would."""
 
 
 def _is_position(node: Node) -> bool:
@@ -103,13 +107,13 @@ class _Signature:
 
     def _add(self, cx: Context, value: Value) -> Sequence[Value]:
         """Describe a value, and give its parts."""
+        if type(value) is Closure:
+            self.key += (value.tree, value.name, value.open, *value.attributes)
+            self.lasting &= value.module.library
+            return uses(value)
         match value:
             case Node():
                 self._add_tensor(value)
-            case Closure():
-                self.key += (value.tree, value.name, value.open, *value.attributes)
-                self.lasting &= value.module.library
-                return [*uses(value)]
             case Variable():
                 self.variables[value] = len(self.variables)
                 self.key += (Variable, value.trainable, value in (cx.differentiated or ()))
@@ -125,7 +129,7 @@ class _Signature:
             case Builtin() | Composed() | Forward() | Namespace() | Weak():
                 self.key += (value.run, value.open, *value.attributes) if isinstance(value, Builtin) else (value,)
                 self.lasting &= isinstance(value, Builtin) and BUILTINS[""].get(value.name) is value
-                return [*uses(value)]
+                return uses(value)
             case _:
                 self.usable = False
         return ()
@@ -159,12 +163,13 @@ class Summaries:
             return evaluate()
         if not summary:
             state, doubts, cx.doubts = State(cx.state), cx.doubts, False
+            before = cx.budget.expansions
             try:
                 with cx.using(state=state):
                     value = evaluate()
                 summary = None if cx.doubts else self._summarise(signature, value, state)
                 if not cx.doubts:
-                    table[key] = summary
+                    table[key] = summary and summary._replace(expansions=cx.budget.expansions - before)
             finally:
                 cx.doubts |= doubts
             if summary is None:
@@ -173,6 +178,8 @@ class Summaries:
         return self._replay(signature, summary)  # type: ignore[arg-type]
 
     def _summarise(self, signature: _Signature, value: Value, state: State) -> _Summary | None:
+        if next(islice(leaves(value), _MOST_RESULTS, None), None) is not None:
+            return None
         changes = dict(state.changes)
         draws = changes.pop(self.cx.stream, None) is not None
         sources = [*signature.tensors, *([self.cx.state.read(self.cx.stream)] if draws else [])]
@@ -200,6 +207,8 @@ class Summaries:
 
     def _replay(self, signature: _Signature, summary: _Summary) -> Value:
         state, sources = self.cx.state, signature.tensors
+        if summary.expansions:
+            self.cx.expand(summary.expansions)
         if summary.draws:
             bits, state.changes[self.cx.stream] = random_bits(state.read(self.cx.stream), ())
             sources = [*sources, bits]

@@ -56,6 +56,7 @@ def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Tr
             inputs: Inputs = dict([*enumerate(args[: len(args) - extra]), *keywords.items()])
             last = args[len(args) - extra :]
             result = _at_some_width(cx, Bundle(inputs), lambda given: apply(cx, given, *last, **attributes))
+            cx.expand(0)  # each derivative of a derivative multiplies the operations
             return cx.transformed(result)
 
         def make(cx: Context, attributes: dict[str, Value], *_: object) -> Value:

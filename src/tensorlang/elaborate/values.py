@@ -217,16 +217,20 @@ class Builtin(Function):
         return self.like
 
 
+_BARE = frozenset({Node, Variable, int, float, bool, str, Closure})
+"""The commonest leaves, which the walks below recognise first."""
+
+
 def single(value: Value) -> Value:
     """What a bundle with one output stands for."""
-    while isinstance(value, Bundle) and len(value.entries) == 1:
+    while type(value) is Bundle and len(value.entries) == 1:
         (value,) = value.entries.values()
     return value
 
 
 def unwrapped(value: Value) -> Value:
     """A value where a bundle is wanted: only a single unnamed output is looked through."""
-    while isinstance(value, Bundle) and (value.bare or list(value.entries) == [0]):
+    while type(value) is Bundle and (value.bare or list(value.entries) == [0]):
         (value,) = value.entries.values()
     return value
 
@@ -249,15 +253,21 @@ def output(bundle: Bundle, key: str | int) -> Value:
 
 def leaves(value: Value) -> Iterator[Value]:
     """What a value's bundles and lists hold, in order."""
-    if isinstance(value, Bundle) or type(value) is tuple:
-        for entry in value.entries.values() if isinstance(value, Bundle) else value:
-            yield from leaves(entry)
-    else:
-        value = value.value if isinstance(value, Keyword) else value
-        yield value.node if isinstance(value, Opaque) else value
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if (kind := type(value)) in _BARE:
+            yield value
+        elif kind is Bundle or kind is tuple:
+            pending += reversed(value.entries.values() if kind is Bundle else value)
+        else:
+            value = value.value if kind is Keyword else value
+            yield value.node if isinstance(value, Opaque) else value
 
 
 def map_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
+    if type(value) in _BARE:
+        return change(value)
     if isinstance(value, Bundle):
         return Bundle({key: map_leaves(entry, change) for key, entry in value.entries.items()}, value.bare)
     if type(value) is tuple:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.annotations import annotated
 from tensorlang.elaborate.context import Context
@@ -141,29 +139,35 @@ def reachable(cx: Context, root: Value) -> Bundle:
     return Bundle({name: variable for name, variable in found if variable.trainable and id(variable) in seen})
 
 
-def uses(value: Value) -> Iterator[Value]:
+def uses(value: Value) -> list[Value]:
     """What a function or a module refers to."""
+    if type(value) is Closure:
+        return [*value.attributes.values(), *_taken(value)] if value.free else [*value.attributes.values()]
     if isinstance(value, Forward):
-        yield value.resolve()
-    elif isinstance(value, Namespace) and not value.load:
-        yield from value.names.values()
-    elif isinstance(value, Function):
-        yield from value.attributes.values()
-        yield from value.stages if isinstance(value, Composed) else ()
-    if isinstance(value, Closure) and value.free:
-        for name in (*value.free.read, *value.free.assigned):
-            used = value.captured.get(name, value.module.names.get(name))
-            if name in value.free.read:
-                yield from (_part(used, part) for part in value.free.read[name])
-            elif isinstance(used, Variable):
-                yield used
+        return [value.resolve()]
+    if isinstance(value, Namespace) and not value.load:
+        return [*value.names.values()]
+    if isinstance(value, Function):
+        return [*value.attributes.values(), *(value.stages if isinstance(value, Composed) else ())]
+    return []
 
 
-def _part(value: Value, part: str | None) -> Value:
-    """Only what `module.part` or `bundle:part` uses."""
-    inner = unwrapped(value)
-    names = inner.names if isinstance(inner, Namespace) else inner.entries if isinstance(inner, Bundle) else {}
-    return names.get(part, value) if part else value
+def _taken(closure: Closure) -> list[Value]:
+    """What a closure takes from outside. Of a module or a bundle, that may be only `module.part` or `bundle:part`."""
+    assert closure.free
+    (read, assigned), captured, names = closure.free, closure.captured, closure.module.names
+    taken = []
+    for name in read | assigned:
+        used = captured[name] if name in captured else names.get(name)
+        if name not in read:
+            taken += [used] if type(used) is Variable else []
+        elif type(used) is Bundle or type(used) is Namespace:
+            inner = unwrapped(used)
+            parts = inner.names if type(inner) is Namespace else inner.entries if type(inner) is Bundle else {}
+            taken += [parts.get(part, used) if part else used for part in read[name]]
+        else:
+            taken += [used]
+    return taken
 
 
 def named_variables(cx: Context, given: Value, attribute: str) -> dict[str, Variable]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from tensorlang.ir.node import Node, at, mark
@@ -45,7 +46,7 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> l
                 if arg not in seen:
                     seen.add(arg)
                     pending.append(arg)
-    return sorted(seen, key=lambda node: node.serial)
+    return sorted(seen, key=attrgetter("serial"))
 
 
 def rebuild(node: Node, args: Sequence[Node], **changes: Any) -> Node:

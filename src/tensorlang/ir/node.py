@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlang.diagnostics import CompileError, Origin
+from tensorlang.diagnostics import CompileError, Origin, limits
 from tensorlang.ir.rules import Derivative
-from tensorlang.ir.sizes import Shape, known
-from tensorlang.ir.types import Array, DType, TensorType, type_of
+from tensorlang.ir.sizes import Shape, known, show_shape
+from tensorlang.ir.types import TOKEN, Array, DType, TensorType, type_of
 
 SMALL_CONSTANT = 256
 """The most elements that are folded, compared by value, or written into generated code."""
@@ -51,7 +51,7 @@ class Op:
         """The one node for this application, after checking its types and normalising it."""
         fallible = self.fallible is not None and self.fallible(*args, **attrs)
         # Two checks of the same thing stay apart, so that each failure names its own line.
-        key = (self, args, tuple(sorted(attrs.items())), _origin.get() if fallible else None)
+        key = (self, args, tuple(sorted(attrs.items())) if attrs else (), _origin.get() if fallible else None)
         if (node := _interned.get(key)) is not None:
             return node
         try:
@@ -59,6 +59,8 @@ class Op:
         except CompileError as error:
             error.kind = "shape" if error.kind == CompileError.kind else error.kind
             raise
+        if (self.evaluate or self.expand) and isinstance(inferred, TensorType) and inferred.shape:
+            check_shape(inferred.shape)
         if self.simplify and (simpler := self.simplify(*args, **attrs)) is not None:
             return simpler
         if self.folds and self.evaluate and args and all(map(_is_small_constant, args)) and _is_small(inferred):
@@ -74,7 +76,21 @@ class Op:
 class Node:
     """One value of a program. Immutable and interned: equal computations are the same object."""
 
-    __slots__ = ("__weakref__", "args", "attrs", "bounds", "fallible", "op", "origin", "serial", "types")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "attrs",
+        "bounds",
+        "dtype",
+        "fallible",
+        "op",
+        "origin",
+        "rank",
+        "serial",
+        "shape",
+        "type",
+        "types",
+    )
 
     def __init__(
         self,
@@ -88,6 +104,9 @@ class Node:
         self.args = args
         self.attrs = attrs
         self.types: tuple[TensorType, ...] = (inferred,) if isinstance(inferred, TensorType) else inferred
+        self.type = self.types[0] if self.types else TOKEN
+        self.dtype, self.shape = self.type
+        self.rank = len(self.shape)
         self.fallible = fallible
         self.origin = _origin.get()
         self.serial = mark()  # later than every operand's, so sorting by it is a topological order
@@ -95,22 +114,6 @@ class Node:
         if op.bounds and self.dtype.is_integer and (bounds := op.bounds(*args, **attrs)):
             least, greatest = self.dtype.limits
             self.bounds = bounds if least <= bounds[0] and bounds[1] <= greatest else None
-
-    @property
-    def type(self) -> TensorType:
-        return self.types[0]
-
-    @property
-    def dtype(self) -> DType:
-        return self.types[0].dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.types[0].shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.types[0].shape)
 
     def __repr__(self) -> str:
         return f"%{self.serial}:{self.op}:{','.join(map(str, self.types))}"
@@ -147,6 +150,13 @@ def current_origin() -> Origin | None:
 
 def refuse(message: str, hint: str | None = None, kind: str | None = None) -> NoReturn:
     raise CompileError(message, _origin.get(), hint, kind)
+
+
+def check_shape(shape: Shape) -> None:
+    if len(shape) > limits.RANK:
+        refuse(f"this tensor has more than {limits.RANK} axes", "merge some with `reshaped`", "limit")
+    if math.prod([size or 1 for size in shape if type(size) is int]) >= limits.ELEMENTS:
+        refuse(f"the shape {show_shape(shape)} is too large", "a tensor has fewer than 2 ** 48 elements", "limit")
 
 
 def evaluate(op: Op, arrays: Sequence[Array], attrs: dict[str, Any], result: TensorType) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,4 +78,9 @@ TOKEN = TensorType(token)
 
 
 def type_of(array: Array) -> TensorType:
-    return TensorType(DTYPES[array.dtype.name], array.shape)
+    return TensorType(_from_numpy(array.dtype), array.shape)
+
+
+@cache
+def _from_numpy(dtype: np.dtype[Any]) -> DType:
+    return DTYPES[dtype.name]  # which NumPy works out anew each time

@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_state_path
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import is_searching
-from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import PygmentsLexer
 from prompt_toolkit.output import create_output
@@ -67,7 +69,7 @@ class Prompt:
             include_default_pygments_style=False,
             completer=_Completer(interactive, commands),
             complete_while_typing=False,
-            history=_history(),
+            history=_History(user_state_path("tensorlang") / "history"),
             key_bindings=_keys(),
             output=create_output(sys.stdout if sys.stdout.isatty() else sys.stderr),
         )
@@ -77,14 +79,29 @@ class Prompt:
         return self._session.prompt()
 
 
-def _history() -> History:
-    file = user_state_path("tensorlang") / "history"
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch(0o600)
-    except OSError:  # a home that cannot be written to
-        return InMemoryHistory()
-    return FileHistory(file)
+class _History(FileHistory):
+    """Where its file cannot be written, as on a full disk, it says so once and lasts for the session."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(file)
+        self._file, self._warned = file, False
+
+    def load_history_strings(self) -> Iterable[str]:
+        try:
+            return super().load_history_strings()
+        except OSError:  # the first entry will say why
+            return []
+
+    def store_string(self, string: str) -> None:
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            self._file.touch(0o600)
+            super().store_string(string)
+        except OSError as error:
+            if not self._warned:
+                self._warned = True
+                warning = f"warning: cannot save the history in {self._file}: {error.strerror}"
+                run_in_terminal(lambda: print(warning, file=sys.stderr))
 
 
 def _keys() -> KeyBindings:

@@ -37,7 +37,7 @@ class Cursor:
     def advance(self) -> Token:
         token = self.token
         self.position += 1
-        self.token = self.peek(0)
+        self.token = token if token.kind == "end" else self.tokens[self.position]
         return token
 
     def peek(self, distance: int = 1) -> Token:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from tensorlang.diagnostics import CompileError, Span
+from tensorlang.diagnostics import CompileError, Span, limits
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.cursor import Cursor
 from tensorlang.syntax.lexer import RESERVED, number_value, reject, string_value
@@ -21,7 +21,6 @@ POWERS = {
     "**": _POWER,
 }
 """How tightly each binary operator binds."""
-DEEPEST = 200
 RANGE_HINT = "a range is written with `..`, as in `x[1..3]` and `x[.., 0]`"
 
 
@@ -37,8 +36,10 @@ class ExpressionParser(Cursor, ABC):
 
     def expression(self, weakest: int = _NAMING) -> t.Tree:
         self._depth += 1
-        if self._depth > DEEPEST:
-            self.fail(f"this is nested more than {DEEPEST} levels deep", "give names to some of its parts")
+        if self._depth > limits.NESTING:
+            self.fail(
+                f"this is nested more than {limits.NESTING} levels deep", "give names to some of its parts", "limit"
+            )
         start = self.token.start
         left = self._operand()
         while (power := POWERS.get(self.token.kind, 0)) >= weakest and (power == _PIPE or not self.on_new_line):

@@ -6,9 +6,10 @@ import re
 import unicodedata
 from typing import NamedTuple, NoReturn
 
-from tensorlang.diagnostics import CompileError, Origin, Source, Span
+from tensorlang.diagnostics import CompileError, Origin, Source, Span, limits
 
 RESERVED = frozenset({"func", "emit", "return", "yield", "let", "var", "if", "else", "for", "in", "after", "import"})
+SPLIT_HINT = "split it into modules, and keep data in files that `data` reads"
 
 
 class Token(NamedTuple):
@@ -57,6 +58,8 @@ def tokenize(region: Span, errors: list[CompileError] | None = None) -> tuple[li
     With `errors`, text that is no token is noted there, and becomes one of kind "bad".
     """
     source, at, end = region
+    if end - at > limits.CHARACTERS:
+        _reject_length(source, at + limits.CHARACTERS, f"{limits.CHARACTERS:,} characters")
     tokens: list[Token] = []
     comments = []
     spaced = starts_line = True
@@ -84,9 +87,15 @@ def tokenize(region: Span, errors: list[CompileError] | None = None) -> tuple[li
             kind = text if kind == "operator" or text in RESERVED else kind
             tokens.append(Token(kind, text, at, match.end(), spaced, starts_line))
             spaced = starts_line = False
+        if len(tokens) + len(comments) > limits.TOKENS:
+            _reject_length(source, at, f"{limits.TOKENS:,} tokens")
         at = match.end()
     last = tokens[-1].end if tokens else region.start
     return [*tokens, Token("end", "", last, last, True, True)], comments
+
+
+def _reject_length(source: Source, at: int, limit: str) -> NoReturn:
+    reject(Span(source, at, at + 1), f"this source has more than {limit}", SPLIT_HINT, "limit")
 
 
 def _normal_name(source: Source, start: int, text: str) -> str:

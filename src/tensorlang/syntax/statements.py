@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Iterator
@@ -16,19 +17,26 @@ from tensorlang.syntax.lexer import reject, string_value
 from tensorlang.syntax.recovery import declared_names, statement_end
 
 _STACK_FRAMES = 40_000
+_BETWEEN_COLLECTIONS = 100_000
 _TYPE = re.compile(r"(?:u?int|b?float)\d*|double|bool")
 _stack_lock = RLock()
 
 
 @contextmanager
 def deep_stack() -> Iterator[None]:
-    """Room to recurse as deeply as a program may nest, for one thread at a time."""
+    """Room to recurse as deeply as a program may nest, for one thread at a time.
+
+    Trees and nodes are many and last long, so the cyclic collector runs less often meanwhile. It is not turned off,
+    since a top-level statement may train for hours and call Python.
+    """
     with _stack_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _STACK_FRAMES))
+        limit, (young, *older) = sys.getrecursionlimit(), gc.get_threshold()
         try:
+            sys.setrecursionlimit(max(limit, _STACK_FRAMES))
+            gc.set_threshold(young and max(young, _BETWEEN_COLLECTIONS), *older)
             yield
         finally:
+            gc.set_threshold(young, *older)
             sys.setrecursionlimit(limit)
 
 
@@ -40,13 +48,17 @@ def parse(source: Source, start: int = 0, end: int | None = None) -> t.File:
 def parse_leniently(source: Source) -> tuple[t.File, list[CompileError]]:
     """The statements of a source, with a `Broken` for each that cannot be read, and the errors."""
     errors: list[CompileError] = []
-    return _file(Span(source, 0, len(source.text)), errors), errors
+    whole = Span(source, 0, len(source.text))
+    try:
+        return _file(whole, errors), errors
+    except CompileError as error:  # it is too long to read at all
+        return t.File(whole, [], []), [error]
 
 
 def _file(region: Span, errors: list[CompileError] | None) -> t.File:
-    parser = _Parser(region, errors)
     body: t.Block = []
     with deep_stack():
+        parser = _Parser(region, errors)
         while parser.token.kind != "end":
             body += parser.statements()
     return t.File(region, body, parser.comments)

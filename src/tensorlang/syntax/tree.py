@@ -216,7 +216,7 @@ class File(Tree):
 
 def unchain(tree: Tree) -> tuple[Tree, list[Chained]]:
     """The expression that a chain starts with, and its links in order."""
-    links = []
+    links: list[Chained] = []
     while isinstance(tree, Chained):
         links.append(tree)
         tree = tree.left

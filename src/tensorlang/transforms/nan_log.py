@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -113,8 +112,7 @@ def nan_error(what: str, origin: Origin | None, notes: Sequence[str]) -> RunErro
     own = next((i for i, frame in enumerate(frames) if not frame.span.source.library), 0)
     message = f"{what} made a NaN"
     if origin and origin.derived:
-        # An error leaves out the library's frames, and the mark of a gradient with them.
-        span, origin = frames[own].span, replace(frames[own], derived=True)
+        span = frames[own].span
         source = frames[own - 1].function if own else " ".join(span.source.text[span.start : span.end].split())
         message += f" in the gradient of `{source}`"
     elif own and frames[own - 1].function not in what:

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorlang.backends import Options, located
-from tensorlang.diagnostics import RunError
-from tensorlang.ir import PARAM, Array, Executable, Graph, Node, Op, Program, known, param
+from tensorlang.diagnostics import RunError, out_of_memory
+from tensorlang.ir import PARAM, Array, Executable, Graph, Node, Op, Program, at, known, param
 from tensorlang.ir.node import evaluate
 from tensorlang.ir.ops.checks import REQUIRE, failure
 from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE
@@ -28,12 +28,19 @@ def compile_program(program: Program, options: Options) -> Executable:
             return None
         results = run([*args, *(variable.storage for variable in program.reads)])
         # Any result may be a view of a variable, so all are copied before one is written.
-        copies = [np.array(result, order="C") for result in results]
+        copies = list(map(_copy, results, program.roots))
         for variable, value in zip(program.writes, copies[count:]):
             variable.storage[...] = value
         return tuple(copies[:count])
 
     return execute
+
+
+def _copy(result: Array, node: Node) -> Array:
+    try:
+        return np.array(result, order="C")
+    except MemoryError as error:
+        raise out_of_memory(error, node.origin) from None
 
 
 def _fits(array: object, input: Node) -> bool:
@@ -54,7 +61,10 @@ def _plan(graph: Graph) -> Step:
     def run(args: Sequence[Array]) -> list[Array]:
         values = dict(zip(graph.params, args, strict=True))
         for node, step, dead in steps:
-            values[node] = step([values[arg] for arg in node.args])
+            try:
+                values[node] = step([values[arg] for arg in node.args])
+            except MemoryError as error:
+                raise out_of_memory(error, node.origin) from None
             for arg in dead:
                 del values[arg]
         return [values[result] for result in graph.results]
@@ -66,7 +76,8 @@ def _primitive(node: Node) -> Step:
     if node.op.expand is None:
         return lambda arrays: evaluate(node.op, arrays, node.attrs, node.type)
     params = tuple(param(arg.type) for arg in node.args)
-    run = _plan(Graph(params, (node.op.expand(*params, **node.attrs),)))
+    with at(node.origin):
+        run = _plan(Graph(params, (node.op.expand(*params, **node.attrs),)))
     return lambda arrays: run(arrays)[0]
 
 

@@ -18,6 +18,7 @@ from tensorlang.ir.ops.views import (
     full,
     move_axis,
     pad,
+    positions_type,
     reshape,
     reverse,
     size_value,
@@ -72,7 +73,7 @@ REDUCE = Op(
 CUMULATE = Op("cumulate", lambda x, combine: x.type, lambda x, combine: _UFUNCS[combine].accumulate(x, -1, _precise(x)))
 ARGSORT = Op(
     "argsort",
-    lambda x: TensorType(int32, x.shape),
+    lambda x: TensorType(positions_type(x.shape[-1], int32), x.shape),
     lambda x: np.argsort(x, kind="stable"),
     bounds=lambda x: (0, x.shape[-1] - 1) if isinstance(x.shape[-1], int) else None,
 )

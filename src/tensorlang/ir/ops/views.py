@@ -20,10 +20,17 @@ def same_bounds(x: Node, *_: Node, **__: object) -> Bounds | None:
     return x.bounds
 
 
+def positions_type(count: Size, dtype: DType) -> DType:
+    """`dtype`, which must hold every position on an axis of `count`."""
+    if isinstance(count, int) and dtype.is_integer and count - 1 > dtype.limits[1]:
+        refuse(f"the positions on an axis of size {count} do not fit in {dtype}", "split it with `reshaped`", "limit")
+    return dtype
+
+
 IOTA = Op(
     "iota",
-    lambda count, dtype: TensorType(dtype, (count,)),
-    lambda count, dtype: np.arange(count),
+    lambda count, dtype: TensorType(positions_type(count, dtype), (count,)),
+    lambda count, dtype: np.arange(count, dtype=dtype.numpy if dtype.is_integer else None),
     bounds=lambda count, dtype: (0, count - 1) if isinstance(count, int) else None,
 )
 SIZE = Op("size", lambda size, dtype: TensorType(dtype))
@@ -40,6 +47,8 @@ def size_value(size: Size, dtype: DType = int32) -> Node:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    if len(distinct := set(shapes) - {()}) <= 1:
+        return distinct.pop() if distinct else ()
     rank = max(map(len, shapes))
     result: list[Size] = []
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
