@@ -57,7 +57,7 @@ def _history(scenario, executable, memory=None):
     arrays, errors = {}, {}
     for number, call in enumerate(scenario.calls):
         for w, value in call.assigned.items():
-            w.storage[...] = value
+            w.assign(value)
         try:
             outputs = memory.call(executable, call.inputs) if memory else executable(*call.inputs)
             arrays |= {f"output {k} of call {number}": np.array(output) for k, output in enumerate(outputs)}

@@ -19,7 +19,7 @@ class Builder(Steps):
         variables = [Variable(f"w{k}", self.type()) for k in range(self.random.choice([0, 0, 1, 2]))]
         reads = {w: param(w.type, holds=w) for w in variables}
         for w in variables:
-            w.storage[...] = self.array(w.type)
+            w.assign(self.array(w.type))
         self.values = [*reads.values(), self.input(self.type())]
         self.grow(self.random.randint(2, 10))
         outputs = [self.values[-1], *(self.pick() for _ in range(self.random.randint(0, 2)))]

@@ -191,4 +191,4 @@ def _restore(cx: Context, variables: Sequence[Variable], path: str) -> None:
     types |= {name: variable.type for name, variable in wanted.items()}
     arrays = dict(zip(types, restorer(path, list(types), list(types.values()))(cx.stream.storage)))
     for name, variable in wanted.items():
-        variable.storage[...] = arrays[name]
+        variable.assign(arrays[name])

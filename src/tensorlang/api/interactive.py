@@ -96,9 +96,9 @@ def stopped(runtime: Runtime, stop: Stop) -> Iterator[Interactive]:
     debugger, environment.debugger = environment.debugger, None  # calls made from the frame do not stop
     try:
         for variable, value in stop.variables.items():
-            variable.storage[...] = value
+            variable.assign(value)
         yield Interactive(runtime, stop.names, "debug")
     finally:
         environment.debugger = debugger
         for variable, value in stored.items():
-            variable.storage[...] = value
+            variable.assign(value)

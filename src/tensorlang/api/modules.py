@@ -41,7 +41,7 @@ class Runtime:
         self.environment = Environment(self.options, _listed(roots), runs)
         self.session = _watching(self.environment) if debug else _session(self.environment)
         self.environment.debugger = self.debug
-        self.session.cx.stream.storage[...] = int(seed) % 2**64
+        self.session.cx.stream.assign(int(seed) % 2**64)
         self._wrappers: dict[Value, Function | Module] = {}
 
     def load(self, source: Source) -> Module:
@@ -111,7 +111,7 @@ class Variables(Mapping[str, Tensor]):
         if type_of(array) != variable.type and not fills:
             raise CompileError(f"the variable `{name}` is {variable.type}, so it cannot be given {type_of(array)}")
         with self._updating:
-            variable.storage[...] = array
+            variable.assign(array)
 
     def __contains__(self, name: object) -> bool:
         return name in self._registry.named

@@ -9,8 +9,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 
-import numpy as np
-
 from tensorlang.diagnostics import RunError
 from tensorlang.elaborate.builtins import BUILTINS, bound, builtin
 from tensorlang.elaborate.calls import call
@@ -97,7 +95,7 @@ def _restore(cx: Context, attributes: dict[str, Value], args: list[Value], keywo
                 raise mismatched from None
         registry.waiting = waiting
         for variable in arrays.keys() - set(known):
-            np.copyto(variable.storage, arrays[variable])
+            variable.assign(arrays[variable])
         return [arrays[variable] for variable in known]
 
     if attributes["of"] is None:

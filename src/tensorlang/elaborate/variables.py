@@ -93,7 +93,7 @@ def _initialise(cx: Context, variable: Variable, initialiser: State) -> None:
     saved, _ = cx.variables.waiting[name]
     if type_of(saved) != variable.type:
         refuse(f"{name} is {type_of(saved)} in the restored file, but {variable.type} in the program", kind="variable")
-    variable.storage[...] = saved
+    variable.assign(saved)
     del cx.variables.waiting[name]
 
 
@@ -156,7 +156,7 @@ def _taken(closure: Closure) -> list[Value]:
     """What a closure takes from outside. Of a module or a bundle, that may be only `module.part` or `bundle:part`."""
     assert closure.free
     (read, assigned), captured, names = closure.free, closure.captured, closure.module.names
-    taken = []
+    taken: list[Value] = []
     for name in read | assigned:
         used = captured[name] if name in captured else names.get(name)
         if name not in read:

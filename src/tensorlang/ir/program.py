@@ -48,16 +48,28 @@ class Variable:
 
     @property
     def storage(self) -> Array:
-        """The present value. It never moves, so compiled code keeps its address: write into it.
+        """The present value, which only `assign` and compiled code change. It never moves, so they keep its address.
 
-        Asking for it takes the value back from a device, since the caller may change it.
+        Asking for it takes the value back from a device.
         """
         if self.resident is not None:
             with RESIDENCE:
                 if self.resident is not None:
-                    self.host_copy[...] = self.resident.fetch()
-                    self.resident = None
-        return self.host_copy
+                    self.assign(self.resident.fetch())
+        view = self.host_copy.view()
+        view.flags.writeable = False
+        return view
+
+    def assign(self, value: Array | float) -> None:
+        with RESIDENCE:
+            self.host_copy[...] = value
+            self.resident = None
+            self.stamp[0] += 1
+
+    @cached_property
+    def stamp(self) -> Array:
+        """One number, which goes up whenever the value changes, so that a back end can keep what it derives from it."""
+        return np.zeros(1, np.int64)
 
     @cached_property
     def host_copy(self) -> Array:

@@ -28,7 +28,8 @@ def test_other_arguments_are_declined(args):
 
 def test_variables_swap_and_outputs_are_copies():
     a, b = Variable("a", PAIR), Variable("b", PAIR)
-    a.storage[:], b.storage[:] = 1, 2
+    a.assign(1)
+    b.assign(2)
     x, y = param(PAIR), param(PAIR)
     (old,) = compile_program(Program((), (x,), {a: x, b: y}, {a: y, b: x}, start()), REFERENCE)()
     assert (old.tolist(), a.storage.tolist(), b.storage.tolist()) == ([1, 1], [2, 2], [1, 1])

@@ -30,7 +30,7 @@ def compile_program(program: Program, options: Options) -> Executable:
         # Any result may be a view of a variable, so all are copied before one is written.
         copies = list(map(_copy, results, program.roots))
         for variable, value in zip(program.writes, copies[count:]):
-            variable.storage[...] = value
+            variable.assign(value)
         return tuple(copies[:count])
 
     return execute

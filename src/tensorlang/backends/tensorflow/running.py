@@ -103,7 +103,7 @@ class _Runner:
             copies = [np.array(result, order="C") for result in results]
             count = len(self._program.outputs)
             for variable, value in zip(self._program.writes, copies[count:]):
-                variable.storage[...] = value
+                variable.assign(value)
             return tuple(copies[:count])
         raise failure
 

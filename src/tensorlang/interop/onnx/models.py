@@ -71,7 +71,7 @@ def _check_ops(path: Path, graph: Body, definitions: Definitions) -> None:
 def _variable(cx: Context, place: Place, stored: Stored, trained: bool) -> Variable:
     label = shown(stored.name).strip("/").replace("/", ".")
     variable = Variable(label, type_of(stored.array), trained)
-    variable.storage[...] = stored.array
+    variable.assign(stored.array)
     stored.array = variable.storage  # so that the weights are in memory once
     cx.variables.add(place.child(stored, label), variable)
     return variable

@@ -48,7 +48,7 @@ def load(cx: Context, path: Path, place: Place) -> Namespace:
         label = name.strip("/").replace("/", ".")
         trainable = type_of(array).dtype.is_float and frozen.isdisjoint((name, step.name))
         variable = held[step.name] = Variable(label, type_of(array), trainable)
-        variable.storage[...] = array
+        variable.assign(array)
         cx.variables.add(place.child((path, step.name), label), variable)
     inliner, module = Inliner(cx, functions, held), Namespace(path.stem)
     named = dict(zip(identifiers(list(signatures)), signatures.values()))
