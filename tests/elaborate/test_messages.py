@@ -26,6 +26,7 @@ loss(ones(<32, 784>))"""
         "   |                               ^^^^^",
         "  called from model.tl:6:21 in loss",
         "  called from model.tl:7:1",
+        "  help: the left side's last axis must have size 128; `*` multiplies element by element",
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tensorlang.api.environment import Environment, read_source
 from tensorlang.api.modules import Module, Path, Runtime
@@ -56,7 +56,7 @@ class _Reader(Environment):
         if streams or action is READERS["mnist"] or action not in READERS.values():
             raise Unknowable
         if action is READERS["mnistSample"]:
-            return super().perform(_once, action)
+            return cast(_T, super().perform(_once, action))
         return super().perform(action, *args, **keywords)
 
 
