@@ -18,7 +18,6 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 import tensorlang
-from tensorlang.api.specialising import Specialising
 from tensorlang.interop.onnx.tensors import CODES
 
 NOISY = {"test_dft_inverse": 3e-7, "test_dft_inverse_opset19": 3e-7}
@@ -64,7 +63,7 @@ def run(test, folder: Path, backend: str) -> Outcome:
     path = folder / "model.onnx"
     path.write_bytes(test.model.SerializeToString())
     try:
-        main = Specialising.of(tensorlang.load(path, backend=backend).Main)
+        main = tensorlang.load(path, backend=backend).Main
         for inputs, outputs in test.data_sets:
             results = main.named_outputs(*map(_array, inputs)).values()
             for got, expected in zip(results, outputs, strict=True):

@@ -136,7 +136,7 @@ class Environment:
                         self._sources[file.resolve()] = str(file) if file.suffix == ".py" else read_source(file)
                     return self._sources[file.resolve()]
             if models := [folder / path for folder in folders if (folder / path).exists() and is_model(folder / path)]:
-                return str(models[0].resolve())
+                return str(models[0].parent.resolve() / models[0].name)  # external data lies beside a link
             others = [file for folder in folders for file in (folder / path).parent.glob("*")]
         except (OSError, ValueError) as error:
             refuse(f'cannot import "{path}": {getattr(error, "strerror", error)}')

@@ -11,19 +11,17 @@ from os import PathLike, fspath
 from tensorlang.api.modules import Module
 from tensorlang.backends.entries import LIBRARY_TARGETS, Entry, variables_of
 from tensorlang.diagnostics import CompileError
-from tensorlang.elaborate import Session, calls, numbers
-from tensorlang.elaborate.annotations import _unbound, belongs
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.effects import text_of
-from tensorlang.elaborate.values import Bundle, Closure, Family, Function, Value, single, unwrapped
+from tensorlang.elaborate.signatures import annotated_program, output_names
+from tensorlang.elaborate.values import Bundle, Value, single, unwrapped
 from tensorlang.host.checkpoints import RANDOM_STREAM, read_safetensors, restorer
 from tensorlang.host.files import as_path
 from tensorlang.host.printing import printer
-from tensorlang.ir import DType, Node, Program, Size, TensorType, Variable, at, param, refuse
+from tensorlang.ir import Node, Size, Variable, at, refuse
 from tensorlang.ir.ops.effects import host_call
 from tensorlang.ir.sizes import named_size
-from tensorlang.ir.types import float32, int32, type_of
-from tensorlang.syntax import tree as t
+from tensorlang.ir.types import type_of
 
 TARGETS = dict.fromkeys(("metagraph", "savedmodel", "litert"), "tensorflow") | {"stablehlo": "xla", "onnx": "onnx"}
 """For each target, the back end whose `files` module has a function of that name."""
@@ -89,8 +87,12 @@ def _entries(module: Module, sizes: NamedSizes) -> dict[str, Entry]:
     if not names:
         hint = "write a capitalised function other than `Main` and `Test...`, such as `func Predict(x float32<n, 4>)`"
         raise CompileError("the program has no entry point to export", hint=hint)
-    session = module._runtime.session
-    return {name: Entry(*specialise(session, single(module._namespace.get(name)), sizes)) for name in names}
+    entries = {}
+    for name in names:
+        function = single(module._namespace.get(name))
+        program, inputs, result = annotated_program(module._runtime.session, function, size_of=sizes.named)
+        entries[name] = Entry(program, inputs, list(output_names(result)))
+    return entries
 
 
 def _main(module: Module) -> Entry:
@@ -121,67 +123,6 @@ def _printed(value: Value, label: str) -> Iterator[tuple[str, Value]]:
             yield from _printed(single(entry), f"{label}[{position}]")
     else:
         yield label, value
-
-
-def specialise(
-    session: Session, function: Function, sizes: NamedSizes | None = None
-) -> tuple[Program, list[str], list[str]]:
-    """The program of a function on its annotated inputs, with the names of those inputs and of its outputs."""
-    if (like := function.inputs_like) is None:
-        hint = "call it from a function with annotated inputs"
-        raise CompileError(f"`{function.name}` does not say what its inputs are", function.origin, hint)
-    with session._program(function.origin):
-        inputs = _parameters(session.cx, like, sizes or NamedSizes())
-    # A composed function or a trainer's step passes its inputs on by position.
-    by_name = like is function or len(inputs) < len(like.tree.inputs or ())
-    program, result = session.specialise(function, [] if by_name else [*inputs.values()], inputs if by_name else {})
-    return program, list(inputs), list(_labels(unwrapped(result), ""))
-
-
-def _parameters(cx: Context, closure: Closure, sizes: NamedSizes) -> dict[str, Node]:
-    """An input that has a default and no shape keeps the default."""
-    inputs = {}
-    with cx.using(frame=calls._frame(cx, closure)):
-        if all(attribute.default or attribute.name in closure.attributes for attribute in closure.tree.attributes):
-            calls._bind_attributes(cx, closure)
-        else:
-            refuse(f"`{closure.name}` cannot be exported until it has its attributes", "export `Name = f[...]`")
-        for parameter in closure.tree.inputs or ():
-            name, annotation = parameter.name, parameter.annotation
-            with cx.at(parameter):
-                if annotation and annotation.sizes is not None and not parameter.collects:
-                    shape = [_size(cx, size, f"{name}.shape[{i}]", sizes) for i, size in enumerate(annotation.sizes)]
-                    inputs[name] = param(TensorType(_dtype(cx, annotation), numbers.shape(tuple(shape))), name)
-                elif not parameter.default:
-                    hint = f"write it like `{name} float32<n, 10>`, or `{name} float32<>` for a scalar"
-                    refuse(f"to be exported, the input `{name}` needs a type and a shape", hint)
-    return inputs
-
-
-def _dtype(cx: Context, annotation: t.Annotation) -> DType:
-    """A family stands for the type that its literals have on their own."""
-    declared = cx.operand(annotation.type) if annotation.type else float32
-    if isinstance(declared, Family):
-        return float32 if belongs(float32, declared) else int32
-    return declared if isinstance(declared, DType) else refuse("expected a type such as `float32`")
-
-
-def _size(cx: Context, size: t.Tree, anonymous: str, sizes: NamedSizes) -> Value:
-    for name in _unbound(cx, size):
-        if name == "?":
-            return sizes.named(anonymous)
-        cx.bind(name, sizes.named(name))
-    return cx.operand(size)
-
-
-def _labels(value: Value, label: str) -> Iterator[str]:
-    """A name for each tensor: `result` for a lone unnamed one, and a path with dots inside bundles and lists."""
-    if isinstance(value, Node):
-        yield label or "result"
-    elif isinstance(value, Bundle) or type(value) is tuple:
-        for key, entry in value.entries.items() if isinstance(value, Bundle) else enumerate(value):
-            outer = label or "result" * isinstance(key, int)
-            yield from _labels(unwrapped(entry), f"{outer}.{key}" if outer else str(key))
 
 
 def _restore(cx: Context, variables: Sequence[Variable], path: str) -> None:

@@ -13,6 +13,7 @@ from tensorlang.api.arguments import as_array
 from tensorlang.api.environment import Environment
 from tensorlang.api.functions import Function, exported
 from tensorlang.api.settings import Settings, chosen_options
+from tensorlang.api.specialising import Specialising
 from tensorlang.api.tensor import Tensor, wrap
 from tensorlang.backends import Options
 from tensorlang.diagnostics import CompileError, Source
@@ -69,7 +70,7 @@ class Runtime:
     def wrapper(self, value: Value) -> Any:
         """The one Python object for a function or a module. Anything else is itself."""
         if isinstance(value, values.Function | Namespace) and value not in self._wrappers:
-            self._wrappers[value] = Module(self, value) if isinstance(value, Namespace) else Function(self, value)
+            self._wrappers[value] = Module(self, value) if isinstance(value, Namespace) else Specialising(self, value)
         return self._wrappers.get(value, value)
 
 

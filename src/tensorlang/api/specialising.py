@@ -29,10 +29,6 @@ class Specialising(Function):
         self._needed: set[int | str] = set()
         """The positions and keywords of those inputs."""
 
-    @classmethod
-    def of(cls, function: Function) -> Specialising:
-        return cls(function._runtime, function._function)
-
     def _forms(self, args: Sequence[Any], keywords: dict[str, Any], arrays: list[Array]) -> list[Hashable]:
         forms = []
         given: list[tuple[int | str, Any]] = [*enumerate(args), *keywords.items()]

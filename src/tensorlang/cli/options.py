@@ -39,11 +39,13 @@ def _precision(context: click.Context, _option: click.Parameter, precision: str 
 
 
 def _backend(context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None  # without the import, which would delay the REPL's prompt
     from tensorlang.backends import BACKENDS
 
-    if name is not None and name not in BACKENDS:
+    if name not in BACKENDS:
         raise click.BadParameter(f"there is no back end {name!r}; choose {' or '.join(BACKENDS)}")
-    if name not in (None, "xla") and (device := context.params.get("device")) in ("gpu", "tpu"):
+    if name != "xla" and (device := context.params.get("device")) in ("gpu", "tpu"):
         raise click.BadParameter(f"only xla can use --device {device}")
     if name == "xla":
         look_only_for("cpu")

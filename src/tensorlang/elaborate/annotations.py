@@ -110,9 +110,6 @@ def unbound_sizes(cx: Context, size: t.Tree) -> list[str]:
     return [name for name in free_names(size).read if cx.nearby(name) is None and name not in known]
 
 
-_unbound = unbound_sizes
-
-
 def _match(cx: Context, size: t.Tree, actual: Size) -> Size:
     """The size that an entry of an annotation asks for, having bound a free name so that it is `actual`."""
     free = unbound_sizes(cx, size)

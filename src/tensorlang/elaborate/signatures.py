@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import calls, numbers
 from tensorlang.elaborate.annotations import FAMILIES, belongs, unbound_sizes
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.session import Session
-from tensorlang.elaborate.values import Closure, Family, Function, Unknowable, Value
+from tensorlang.elaborate.values import Bundle, Closure, Family, Function, Opaque, Unknowable, Value, unwrapped
 from tensorlang.ir import DType, Node, Program, Size, TensorType, param, refuse
 from tensorlang.ir.sizes import named_size
 from tensorlang.ir.types import float32, int32
@@ -48,7 +48,9 @@ def stand_in(
     return param(TensorType(dtype, numbers.shape(tuple(sizes))), parameter.name)
 
 
-def annotated_program(session: Session, function: Function, done: str = "exported") -> tuple[Program, list[str], Value]:
+def annotated_program(
+    session: Session, function: Function, done: str = "exported", size_of: Callable[[str], Size] = named_size
+) -> tuple[Program, list[str], Value]:
     """The program of a function on its annotated inputs, the names of those inputs, and its result.
 
     `done` says in errors what is being done with the function.
@@ -57,7 +59,7 @@ def annotated_program(session: Session, function: Function, done: str = "exporte
         hint = "call it from a function with annotated inputs"
         raise CompileError(f"`{function.name}` does not say what its inputs are", function.origin, hint)
     with session._program(function.origin):
-        inputs = _parameters(session.cx, like, done)
+        inputs = _parameters(session.cx, like, done, size_of)
     # A composed function or a trainer's step passes its inputs on by position.
     by_name = like is function or len(inputs) < len(like.tree.inputs or ())
     try:
@@ -68,7 +70,17 @@ def annotated_program(session: Session, function: Function, done: str = "exporte
     return program, list(inputs), result
 
 
-def _parameters(cx: Context, closure: Closure, done: str) -> dict[str, Node]:
+def output_names(value: Value, path: str = "") -> Iterator[str]:
+    """A name for each tensor: `result` for a lone unnamed one, and a path with dots inside bundles and lists."""
+    value = unwrapped(value)
+    if isinstance(value, Node | Opaque):
+        yield path or "result"
+    elif isinstance(value, Bundle) or type(value) is tuple:
+        for key, entry in value.entries.items() if isinstance(value, Bundle) else enumerate(value):
+            yield from output_names(entry, f"{path or 'result'}.{key}" if path or isinstance(key, int) else key)
+
+
+def _parameters(cx: Context, closure: Closure, done: str, size_of: Callable[[str], Size]) -> dict[str, Node]:
     """An input that has a default and no shape keeps the default."""
     inputs = {}
     with cx.using(frame=calls._frame(cx, closure)):
@@ -78,7 +90,7 @@ def _parameters(cx: Context, closure: Closure, done: str) -> dict[str, Node]:
         for parameter in closure.tree.inputs or ():
             with cx.at(parameter):
                 if has_shape(parameter):
-                    inputs[parameter.name] = stand_in(cx, parameter)
+                    inputs[parameter.name] = stand_in(cx, parameter, size_of)
                 elif not parameter.default:
                     name = parameter.name
                     hint = f"write it like `{name} float32<n, 10>`, or `{name} float32<>` for a scalar"

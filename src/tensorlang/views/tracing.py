@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 
@@ -10,19 +10,16 @@ from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import Session
 from tensorlang.elaborate.calls import call
 from tensorlang.elaborate.context import Context
-from tensorlang.elaborate.signatures import annotated_program
+from tensorlang.elaborate.signatures import annotated_program, output_names
 from tensorlang.elaborate.values import (
     Builtin,
-    Bundle,
     Closure,
     Function,
-    Opaque,
     Unknowable,
     Value,
     describe,
     nearest,
     single,
-    unwrapped,
 )
 from tensorlang.ir import Node, Program, Variable, walk
 from tensorlang.syntax import parse, parse_annotation
@@ -79,17 +76,7 @@ def trace(session: Session, value: Value, types: Mapping[str, str]) -> Traced:
         elif not error.hint or "named size" in error.message:
             error.hint = giving_sizes(inputs) or error.hint
         raise
-    return Traced(function.name, prepare(program), list(_labels(result, "")), recorder.notes)
-
-
-def _labels(value: Value, path: str) -> Iterator[str]:
-    """A name for each tensor of a result."""
-    value = unwrapped(value)
-    if isinstance(value, Node | Opaque):
-        yield path or "result"
-    elif isinstance(value, Bundle) or type(value) is tuple:
-        for key, entry in value.entries.items() if isinstance(value, Bundle) else enumerate(value):
-            yield from _labels(entry, f"{path or 'result'}.{key}" if path or isinstance(key, int) else key)
+    return Traced(function.name, prepare(program), list(output_names(result)), recorder.notes)
 
 
 def _annotated(session: Session, function: Function, types: Mapping[str, str]) -> tuple[Closure, list[str]]:

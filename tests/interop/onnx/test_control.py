@@ -5,7 +5,6 @@ import pytest
 from onnx_helpers import assert_agrees, floats, model, saved
 
 import tensorlang
-from tensorlang.api.specialising import Specialising
 
 IF = """(float[n] x) => (float[n] y) {
   total = ReduceSum <keepdims = 0> (x)
@@ -110,7 +109,7 @@ RESHAPE = "(float[n] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shap
 
 
 def test_python_compiles_a_call_for_each_value_that_decides_a_shape(tmp_path):
-    main = Specialising.of(tensorlang.load(saved(tmp_path, model(RESHAPE))).Main)
+    main = tensorlang.load(saved(tmp_path, model(RESHAPE))).Main
     for seed, shape in enumerate([(2, 3), (3, -1), (2, 3)]):
         x = floats(6, seed=seed)
         np.testing.assert_array_equal(np.asarray(main(x, np.int64(shape))), x.reshape(shape), strict=True)
@@ -124,7 +123,7 @@ def test_an_input_may_choose_the_one_branch_that_suits_the_shapes(tmp_path):
         then_branch = a () => (float[n] u) { u = Add(x, w) }, else_branch = b () => (float[n] v) { v = Neg(x) }
       >
     }"""
-    main = Specialising.of(tensorlang.load(saved(tmp_path, model(text, w=W)), backend="reference").Main)
+    main = tensorlang.load(saved(tmp_path, model(text, w=W)), backend="reference").Main
     assert np.asarray(main([1, 2], [False])).tolist() == [-1, -2]
     with pytest.raises(tensorlang.CompileError, match="cannot broadcast"):
         main([1, 2], [True])
@@ -138,4 +137,4 @@ def test_a_program_must_know_a_value_that_decides_a_shape(tmp_path):
     module = tensorlang.compile(source, roots=[tmp_path], backend="reference")
     assert np.asarray(module.Known(floats(6))).shape == (3, 2)
     with pytest.raises(tensorlang.CompileError, match="the input `shape` of Reshape must be known at compile time"):
-        Specialising.of(module.Unknown)(floats(600))
+        module.Unknown(floats(600))
