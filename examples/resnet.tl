@@ -12,7 +12,9 @@ func Conv[inputs, outputs, size = 3, strides = 1] {
 func Block[inputs, outputs, strides] {
   first = Conv[inputs: inputs, outputs: outputs, strides: strides]
   second = Conv[inputs: outputs, outputs: outputs]
-  shortcut = if inputs == outputs && strides == 1 { func(x) { emit x } } else {
+  shortcut = if inputs == outputs && strides == 1 {
+    func(x) { emit x }
+  } else {
     Conv[inputs: inputs, outputs: outputs, size: 1, strides: strides]
   }
   emit func(x) { emit nn.relu(shortcut(x) + (x -> first -> nn.relu -> second)) }

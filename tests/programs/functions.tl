@@ -1,3 +1,4 @@
+// fmt: off
 // --- closures keep the earlier value
 k = 1
 f = func(x) { emit x + k }

@@ -1,3 +1,4 @@
+// fmt: off
 // --- numbers and operators
 print(1_000, .5, 1., 1e-3, 7 / 2, -2 ** 2, 2 ** 3 ** 2, 4 ** -0.5, -7 % 3) // prints: 1000 0.5 1.0 0.001 3.5 -4 512 0.5 2
 print(false == 2 < 1, !true || true, 3--2, 1<-2) // prints: true true 5 false

@@ -20,7 +20,9 @@ func isClose(a, b, relative = 1e-5, absolute = 1e-8) {
 
 /// -1, 0 or 1 as `x` is negative, zero or positive, and NaN for NaN.
 func sign(x Number) {
-  emit if x.dtype.is(Floating) { stopGradient(where(x > 0, 1, where(x < 0, -1, abs(x)))) } else {
+  emit if x.dtype.is(Floating) {
+    stopGradient(where(x > 0, 1, where(x < 0, -1, abs(x))))
+  } else {
     where(x < 0, x - x - 1, min(x, 1))
   }
 }
@@ -62,7 +64,9 @@ func _isExactShift(x, by) { emit if __kind(x) == "number" && __kind(by) == "numb
 
 /// `x` with its bits moved `by` places up. A count that is negative, or at least the width, shifts every bit out.
 func shiftLeft(x Integral, by Integral) {
-  emit if _isExactShift(x, by) { x * 2 ** by } else {
+  emit if _isExactShift(x, by) {
+    x * 2 ** by
+  } else {
     shifted = __shift_left(x, by)
     where(by >= 0 && by < shifted.dtype.bitCount, shifted, 0)
   }
@@ -70,7 +74,9 @@ func shiftLeft(x Integral, by Integral) {
 
 /// `x` with its bits moved `by` places down, keeping its sign. Counts out of range are as for `shiftLeft`.
 func shiftRight(x Integral, by Integral) {
-  emit if _isExactShift(x, by) { floorDiv(x, 2 ** by) } else {
+  emit if _isExactShift(x, by) {
+    floorDiv(x, 2 ** by)
+  } else {
     shifted = __shift_right(x, by)
     width = shifted.dtype.bitCount
     where(by >= 0 && by < width, shifted, __shift_right(__shift_right(shifted.dtype(x), width - 1), 1))

@@ -10,13 +10,19 @@ func _qr[fullMatrices](a <m, n>) {
   k = min(m, n)
   width = if fullMatrices { m } else { k }
   thin = if k > 0 { customGrad[_householder, backward: _householderBackward](a[.., ..k]) } else { false }
-  emit q = if k == 0 { eye(m, width, dtype: a.dtype) } else if width == k { thin:q } else {
+  emit q = if k == 0 {
+    eye(m, width, dtype: a.dtype)
+  } else if width == k {
+    thin:q
+  } else {
     // The reflections multiply to I - Y @ T @ Yᵀ, and its first columns, `known`, determine the rest.
     known = thin:q * thin:flips - eye(m, k, dtype: a.dtype)
     rest = known @ _solve(known[..k].transposed(), known[k..].transposed())
     concat({thin:q, eye(m, m - k, offset: -k, dtype: a.dtype) + rest}, axis: 1)
   }
-  emit r = if k == 0 { zeros(<width, n>, a.dtype) } else {
+  emit r = if k == 0 {
+    zeros(<width, n>, a.dtype)
+  } else {
     pad(concat({thin:r, thin:q.transposed() @ a[.., k..]}, axis: 1), {{0, width - k}, 0})
   }
 }
@@ -179,8 +185,12 @@ func pseudoInverse(a Number, tolerance Number<> = _defaultTolerance(a)) {
 func matrixNorm(a Number, order = "frobenius") {
   _matrices(a)
   _oneOf("order", order, {"frobenius", "nuclear", 1, 2, inf, -1, -2, -inf})
-  emit if order == "frobenius" { a.norm(squeezingAxes: {-2, -1}) } else {
-    sizes = if __contains({"nuclear", 2, -2}, order) { singularValueDecomposition(_wide(a)):s } else {
+  emit if order == "frobenius" {
+    a.norm(squeezingAxes: {-2, -1})
+  } else {
+    sizes = if __contains({"nuclear", 2, -2}, order) {
+      singularValueDecomposition(_wide(a)):s
+    } else {
       _wide(a).norm(squeezingAxes: if abs(order) == 1 { -2 } else { -1 }, order: 1)
     }
     _floatType(a)(sizes.norm(squeezingAxes: -1, order: if order == "nuclear" { 1 } else { order * inf }))

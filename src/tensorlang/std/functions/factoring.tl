@@ -42,7 +42,9 @@ func _substituteStrips[lower](a <n, n>, b <n, m>) {
 func _substitute[lower](a <n, n>, b <n, m>) {
   part = _substitute[lower: lower]
   striped = _exceeds(n, _PANEL - 1) && _exceeds(m, _STRIP - 1)
-  emit if b.scalarCount == 0 { b } else if _exceeds(n, 2 * _PANEL) || (striped && n % _STRIP != 0) {
+  emit if b.scalarCount == 0 {
+    b
+  } else if _exceeds(n, 2 * _PANEL) || (striped && n % _STRIP != 0) {
     h = if n > 2 * _PANEL { 2 * _half(floorDiv(n + 1, 2)) } else { n - n % _STRIP }
     if lower {
       top = part(a[..h, ..h], b[..h])
@@ -51,7 +53,11 @@ func _substitute[lower](a <n, n>, b <n, m>) {
       bottom = part(a[h.., h..], b[h..])
       concat({part(a[..h, ..h], b[..h] - a[..h, h..] @ bottom), bottom})
     }
-  } else if striped { _substituteStrips[lower: lower](a, b) } else { _substituteRows[lower: lower](a, b) }
+  } else if striped {
+    _substituteStrips[lower: lower](a, b)
+  } else {
+    _substituteRows[lower: lower](a, b)
+  }
 }
 
 func _swapped(x, i, j) { emit x.updated(at: i, to: x[j]).updated(at: j, to: x[i]) }
@@ -113,7 +119,8 @@ func _eliminateHalves(a <m, n>) {
 // Elimination with partial pivoting: `a[rows]` is L @ U.
 func _eliminate(a <n, n>) {
   emit if _exceeds(n, _PANEL) { _eliminateHalves(a) }
-  else if _exceeds(n, _STRIP) { _eliminatePanel(a) } else { _eliminateRows(a) }
+    else if _exceeds(n, _STRIP) { _eliminatePanel(a) }
+    else { _eliminateRows(a) }
 }
 
 // From the first rows of a symmetric matrix, those of the transpose of its Cholesky factor.
@@ -172,7 +179,9 @@ func _householder(a <m, n>) {
     overlaps = _unitDiagonal(panel:weights.expanded(at: 1) * (v @ v.transposed()))
     t = _substituteRows[lower: false](overlaps, diagonalMatrix(panel:weights))
     first = eye(m, h, dtype: a.dtype) - v.transposed() @ (t @ v[.., ..h])
-    if h == n { {first, panel:r, flips} } else {
+    if h == n {
+      {first, panel:r, flips}
+    } else {
       right = a[.., h..] - v.transposed() @ (t.transposed() @ (v @ a[.., h..]))
       rest = _householder(right[h..])
       others = pad(rest:q, {{h, 0}, 0}) - v.transposed() @ (t @ (v[.., h..] @ rest:q))

@@ -13,7 +13,9 @@ func split(x, into, axis = 0) {
   sizes = if __kind(into) == "number" {
     if into < 1 || size % into != 0 { __error("cannot split", size, "elements into", into, "equal parts") }
     _repeated(floorDiv(size, into), into)
-  } else { __asShape(into) }
+  } else {
+    __asShape(into)
+  }
   r = for count in sizes; total = 0 {
     yield starts = total
     emit total = total + __asSize(count)
@@ -31,8 +33,8 @@ func unstack(x, axis = 0) {
 // The elements that `positions`, which may lie outside the axis, stand for in a mode of `pad`.
 func _folded(positions, size, mode) {
   emit if mode == "edge" || size == 1 { clip(positions, 0, size - 1) }
-  else if mode == "wrap" { positions % size }
-  else { size - 1 - abs(positions % (2 * size - 2) - (size - 1)) }
+    else if mode == "wrap" { positions % size }
+    else { size - 1 - abs(positions % (2 * size - 2) - (size - 1)) }
 }
 
 /// `x` with more elements around it. `widths` is one number, or a list with a number or a `{before, after}` for each
@@ -40,8 +42,8 @@ func _folded(positions, size, mode) {
 func pad(x, widths, value = x.dtype(0), mode = "constant") {
   _oneOf("mode", mode, {"constant", "edge", "reflect", "wrap"})
   widths = if __contains({"list", "shape"}, __kind(widths)) { widths }
-  else if widths.rank == 0 { _repeated(widths, x.rank) }
-  else { unstack(widths) }
+    else if widths.rank == 0 { _repeated(widths, x.rank) }
+    else { unstack(widths) }
   if widths.count != x.rank {
     __error("`widths` needs an entry for each axis of", __text(x.shape, ", but has"), widths.count)
   }
@@ -53,7 +55,9 @@ func pad(x, widths, value = x.dtype(0), mode = "constant") {
     yield starts = sides[0]
     yield shape = sides[0] + size + sides[-1]
   }
-  emit if mode == "constant" { __pad(x, value, r:starts, r:shape) } else {
+  emit if mode == "constant" {
+    __pad(x, value, r:starts, r:shape)
+  } else {
     grown = for axis, size in x.shape; y = x {
       if r:shape[axis] != size {
         if size == 0 { __error("an empty axis has no elements to pad with") }

@@ -52,7 +52,9 @@ func tensorDot(a, b, axes = 2) {
   pair = if __kind(axes) == "number" {
     if axes < 0 || axes > min(a.rank, b.rank) { __error("cannot sum over", axes, "axes of", a.shape, "and", b.shape) }
     {indices(a.rank)[a.rank - axes..], indices(axes)}
-  } else { axes }
+  } else {
+    axes
+  }
   if pair.count != 2 { __error("`axes` is a count or a pair of lists, not", axes) }
   left = __axes(pair[0], a.rank)
   right = __axes(pair[1], b.rank)
@@ -72,8 +74,8 @@ func trace(x, offset = 0) { emit x.diagonal(offset).sum(squeezingAxes: -1) }
 func matrixPower(a Number, power Integral<>) {
   _square(a)
   emit if power < 0 { matrixPower(inverse(a), -power) }
-  else if __asSize(power) == 0 { eye(a.shape[-1], dtype: a.dtype).broadcasted(to: a.shape) }
-  else if power == 1 { a }
-  else if power % 2 == 0 { matrixPower(a @ a, floorDiv(power, 2)) }
-  else { a @ matrixPower(a, power - 1) }
+    else if __asSize(power) == 0 { eye(a.shape[-1], dtype: a.dtype).broadcasted(to: a.shape) }
+    else if power == 1 { a }
+    else if power % 2 == 0 { matrixPower(a @ a, floorDiv(power, 2)) }
+    else { a @ matrixPower(a, power - 1) }
 }

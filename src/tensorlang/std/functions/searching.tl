@@ -7,7 +7,9 @@ func _precedes(a, b) { emit a < b || (a == a && b != b) }
 /// whether that is "left" or "right" of equal elements.
 func searchSorted(ascending Number<size>, values Number, side = "left") {
   _oneOf("side", side, {"left", "right"})
-  emit if size == 0 { zeros(values.shape, int32) } else {
+  emit if size == 0 {
+    zeros(values.shape, int32)
+  } else {
     r = for position = zeros(values.shape, int32); step = int32(2 ** floor(log2(size))); step > 0 {
       next = position + step
       passed = ascending[min(next, size) - 1]
@@ -23,7 +25,9 @@ func searchSorted(ascending Number<size>, values Number, side = "left") {
 func isIn(x, members) {
   both = __unified({x, members})
   ascending = _counted(both[1]).flattened().sorted()
-  emit if members.scalarCount == 0 { full(x.shape, false) } else {
+  emit if members.scalarCount == 0 {
+    full(x.shape, false)
+  } else {
     ascending[min(searchSorted(ascending, _counted(both[0])), members.scalarCount - 1)] == _counted(both[0])
   }
 }

@@ -17,7 +17,9 @@ func _symmetric(a) { emit mean(a, a.swappingAxes()) }
 func _eachMatrix[f](inputs...) {
   batch = broadcastShapes(for x in inputs { yield x.shape[..-2] }...)
   wide = __widened(__unified(inputs, true))
-  results = if batch.count == 0 { f(wide...) } else {
+  results = if batch.count == 0 {
+    f(wide...)
+  } else {
     vmap[f](for x in wide {
       yield x.broadcasted(to: batch + x.shape[-2..]).reshaped(to: <__product(batch)> + x.shape[-2..])
     }...)
@@ -34,13 +36,17 @@ func _eachSystem[f](a, b) {
     hint = "the right-hand side is one vector, or matrices with as many rows as the system"
     __error("cannot solve a system of", a.shape, "for", b.shape, hint: hint)
   }
-  emit if b.rank == 1 { _eachMatrix[f](a, b.expanded(at: 1)).squeezed(at: -1) } else {
+  emit if b.rank == 1 {
+    _eachMatrix[f](a, b.expanded(at: 1)).squeezed(at: -1)
+  } else {
     // One matrix is factored once for a whole batch of right-hand sides.
     if a.rank == 2 && b.rank > 2 {
       rows = __moveAxis(b, -2, 0)
       x = _eachMatrix[f](a, rows.reshaped(to: <a.shape[0], __product(rows.shape[1..])>))
       __moveAxis(x.reshaped(to: rows.shape), 0, -2)
-    } else { _eachMatrix[f](a, b) }
+    } else {
+      _eachMatrix[f](a, b)
+    }
   }
 }
 
@@ -66,7 +72,9 @@ func _substituteTwice[transposed](lu, rows, b) {
   emit if transposed {
     y = _substitute[lower: false](_unitDiagonal(lu).transposed(), _substitute[lower: true](lu.transposed(), b))
     y.updated(at: rows, to: y)
-  } else { _substitute[lower: false](lu, _substitute[lower: true](_unitDiagonal(lu), b[rows])) }
+  } else {
+    _substitute[lower: false](lu, _substitute[lower: true](_unitDiagonal(lu), b[rows]))
+  }
 }
 
 // The same, as a differentiable function of `a`, of which `lu` and `rows` are constant by-products.
@@ -77,7 +85,9 @@ func _solveFactored[transposed, depth = _DEPTH](a, b, lu, rows) {
     emit -(if transposed { x @ byB.transposed() } else { byB @ x.transposed() })
     emit byB
   }
-  emit if depth > 0 { customGrad[forward, backward: backward](a, b) } else {
+  emit if depth > 0 {
+    customGrad[forward, backward: backward](a, b)
+  } else {
     again = _eliminate(a)
     _substituteTwice[transposed: transposed](again:lu, again:rows, b)
   }
@@ -143,12 +153,19 @@ func _revealing(a <n, n>) {
     partial = _eliminate(a)
     pivots = abs(partial:lu.diagonal())
     if pivots[..-1].min() > sqrt(a.dtype.epsilon) * pivots.max() { listed(partial, range(n)) } else { complete() }
-  } else { complete() }
+  } else {
+    complete()
+  }
 }
 
 func _determinant(a <n, n>) {
-  emit if n < 2 { a.product() } else if n == 2 { a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0] }
-  else if n == 3 { a[0] @ cross(a[1], a[2]) } else {
+  emit if n < 2 {
+    a.product()
+  } else if n == 2 {
+    a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
+  } else if n == 3 {
+    a[0] @ cross(a[1], a[2])
+  } else {
     // The determinant is that of a regular leading block times its Schur complement, which is smooth at a singular
     // matrix. With two zero pivots the gradient is zero.
     factors = _revealing(stopGradient(a))

@@ -75,7 +75,9 @@ solving = {
 /// Laws with no better side, which only relations use.
 rearranging = {
   law[from: func(a Floating, b Floating, c Floating) { emit a * (b + c) }, to: func(a, b, c) { emit a * b + a * c }],
-  law[from: func(a Floating, b Floating, c Floating) { emit a @ (b + c) }, to: func(a, b, c) { emit a @ b + a @ c },
-    when: func(a, b, c) { emit b.shape == c.shape }],
+  law[
+    from: func(a Floating, b Floating, c Floating) { emit a @ (b + c) }, to: func(a, b, c) { emit a @ b + a @ c },
+    when: func(a, b, c) { emit b.shape == c.shape },
+  ],
   law[from: func(a Floating, b Floating) { emit exp(a + b) }, to: func(a, b) { emit exp(a) * exp(b) }],
 }

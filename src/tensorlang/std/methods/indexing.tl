@@ -7,7 +7,9 @@ func updated(x, at, to) { emit __scatter(x, at, to) }
 func adding(x Number, values, at) {
   emit if x.dtype.is(Floating) {
     x.dtype(__scatter(_wide(x), at, _wide(__unified({x, values})[1]), true))
-  } else { __scatter(x, at, values, true) }
+  } else {
+    __scatter(x, at, values, true)
+  }
 }
 
 /// The slices at the positions `at` of one axis, which is replaced by the axes of `at`.

@@ -42,10 +42,13 @@ func standardDeviation(x, alongAxes = false, squeezingAxes = false, correction =
 func norm(x Number, alongAxes = false, squeezingAxes = false, order = 2) {
   if __kind(order) != "number" { __error("`order` must be a number that is known at compile time, not", order) }
   sizes = abs(_wide(x))
-  length = if order == 0 { x.nonzeroCount(alongAxes, squeezingAxes) }
-  else if order == 1 { sizes.sum(alongAxes, squeezingAxes) }
-  else if order == -inf { sizes.min(alongAxes, squeezingAxes) }
-  else if order == inf {
+  length = if order == 0 {
+    x.nonzeroCount(alongAxes, squeezingAxes)
+  } else if order == 1 {
+    sizes.sum(alongAxes, squeezingAxes)
+  } else if order == -inf {
+    sizes.min(alongAxes, squeezingAxes)
+  } else if order == inf {
     greatest = sizes.max(alongAxes, squeezingAxes)
     where(greatest < 0, 0, greatest) // that of no elements is -inf
   } else {

@@ -80,10 +80,14 @@ func repeated(x, times, alongAxis = 0) {
 func rolled(x, by Integral<>, alongAxis = 0) {
   axis = _axis(x, alongAxis)
   size = x.shape[axis]
-  emit if size == 0 { x } else if __kind(by) == "number" {
+  emit if size == 0 {
+    x
+  } else if __kind(by) == "number" {
     shift = by % size
     concat({_part(x, axis, size - shift, shift), _part(x, axis, 0, size - shift)}, axis)
-  } else { x.gathered(at: (range(size) - int32(int64(by) % size)) % size, alongAxis: axis) }
+  } else {
+    x.gathered(at: (range(size) - int32(int64(by) % size)) % size, alongAxis: axis)
+  }
 }
 
 /// Each element times itself.

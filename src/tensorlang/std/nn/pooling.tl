@@ -31,7 +31,9 @@ func maxPool(x Number, size = 2, strides = size, padding = "VALID") { emit _pool
 /// The mean of each window of `size`, `strides` apart, over <batch, space..., channels>. Padding is not counted.
 func averagePool(x Number, size = 2, strides = size, padding = "VALID") {
   sums = _pool(_wide(x), "add", size, strides, padding)
-  counts = if __kind(padding) == "string" && padding == "VALID" { __product(_perAxis(size, x.rank - 2)) } else {
+  counts = if __kind(padding) == "string" && padding == "VALID" {
+    __product(_perAxis(size, x.rank - 2))
+  } else {
     _pool(ones(<1> + x.shape[1..-1] + <1>, sums.dtype), "add", size, strides, padding)
   }
   emit _floatType(x)(sums / counts)

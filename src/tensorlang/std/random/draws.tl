@@ -39,7 +39,9 @@ func integers(shape, below Integral, dtype = int32) {
     if below < 1 { __error("`below` must be positive, not", below) }
     last = dtype(below - 1) // an error if it does not fit
   }
-  limit = if __isWeak(below) { uint64(below) } else {
+  limit = if __isWeak(below) {
+    uint64(below)
+  } else {
     fits = below > 0 && uint64(below) - 1 <= uint64(__identity("min", dtype))
     __require(uint64(below), fits, "cannot draw", dtype, "below", below)
   }

@@ -3,7 +3,9 @@
 /// A value as a tensor, perhaps of a given type, and filling or taking a given shape.
 func constant(value, dtype = false, shape = false) {
   // Text stays text until an op takes it.
-  x = if __isText(value) { value } else {
+  x = if __isText(value) {
+    value
+  } else {
     Cast(__tensor(value), if _given(dtype) { dtype } else { __tensor(value).dtype })
   }
   scalar = __kind(x) == "string" || (!__isText(x) && __rank(x) == 0)
@@ -41,9 +43,13 @@ func one_hot(indices, depth, on_value = 1.0, off_value = 0, axis = -1, dtype = o
 
 /// `x` where the condition is true and `y` elsewhere. Without those, the positions where it is true.
 func where(condition, x = {}, y = {}) {
-  emit if __kind(x) == "list" && x.count == 0 { tf.Where(condition) } else if __choosesRows(condition, x, y) {
+  emit if __kind(x) == "list" && x.count == 0 {
+    tf.Where(condition)
+  } else if __choosesRows(condition, x, y) {
     Select(condition, x, y)
-  } else { SelectV2(condition, x, y) }
+  } else {
+    SelectV2(condition, x, y)
+  }
 }
 
 /// `Transpose`, by default reversing the axes.
@@ -88,7 +94,9 @@ func gather(params, indices, axis = false, batch_dims = 0) {
 
 /// Uniform numbers from `minval` up to, but not including, `maxval`.
 func random_uniform(shape, minval = 0, maxval = 1, dtype = float32, seed = 0) {
-  emit if dtype.is(Integral) { RandomUniformInt(shape, dtype(minval), dtype(maxval)) } else {
+  emit if dtype.is(Integral) {
+    RandomUniformInt(shape, dtype(minval), dtype(maxval))
+  } else {
     minval + (maxval - minval) * RandomUniform(shape, dtype)
   }
 }

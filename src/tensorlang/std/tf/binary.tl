@@ -60,7 +60,9 @@ func BitwiseXor(x, y) { emit bitwiseXor(x, y) }
 /// The remainder, with the sign of `x`.
 func Mod(x, y) {
   down = x % y
-  emit if down.dtype.is(Floating) { sign(x) * (abs(x) % abs(y)) } else {
+  emit if down.dtype.is(Floating) {
+    sign(x) * (abs(x) % abs(y))
+  } else {
     where(down != 0 && (x < 0) != (y < 0), down - y, down)
   }
 }

@@ -58,7 +58,9 @@ func _fromLast(x, format) { emit __moveAxis(x, -1, _channels(format)) }
 // The spatial entries of a list that has one for every axis. Any other list is spatial already.
 func _spatial(sizes, x, format) {
   all = __asShape(__known(sizes))
-  emit if all.count != x.rank { all } else {
+  emit if all.count != x.rank {
+    all
+  } else {
     if all[0] != 1 || all[_channels(format)] != 1 { __error("the batch and the channels must have 1 in", all) }
     if _channels(format) == 1 { all[2..] } else { all[1..-1] }
   }

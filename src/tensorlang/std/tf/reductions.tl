@@ -47,7 +47,9 @@ func Any(input, reduction_indices = false, keep_dims = false) {
 /// The mean along some axes. That of integers is rounded towards zero.
 func Mean(input, reduction_indices = false, keep_dims = false) {
   axes = _axesOf(input, reduction_indices)
-  emit if input.dtype.is(Floating) { _keeping(input.mean(alongAxes: axes), axes, keep_dims) } else {
+  emit if input.dtype.is(Floating) {
+    _keeping(input.mean(alongAxes: axes), axes, keep_dims)
+  } else {
     Div(Sum(input, axes, keep_dims), __product(for axis in __axes(axes, input.rank) { yield input.shape[axis] }))
   }
 }
@@ -65,7 +67,9 @@ func _running(x, combine, axis, exclusive, reverse) {
   rows = if exclusive {
     first = __broadcast(__identity(combine, x.dtype), rows.shape[..-1] + <1>)
     __slice(concat({first, rows}, -1), _repeated(0, x.rank), rows.shape)
-  } else { rows }
+  } else {
+    rows
+  }
   emit __moveAxis(if reverse { rows.reversed(alongAxes: -1) } else { rows }, -1, axis)
 }
 

@@ -6,7 +6,9 @@ func _unchanged(gradients) { emit gradients }
 // `Rule[w: variable, name: its name]` emits a function of the gradient, the rate and the step's number from 1.
 func _Trainer[loss, rate, wrt, gradients, Rule] {
   trained = __variables[f: wrt]
-  if trained.count == 0 { __error("there are no variables to train", hint: "declare the weights with `var`, outside any function") }
+  if trained.count == 0 {
+    __error("there are no variables to train", hint: "declare the weights with `var`, outside any function")
+  }
   state count int32<> = 0
   slots = for name, w in trained { yield Rule[w: w, name: name] }
   emit step = func(inputs...) {
