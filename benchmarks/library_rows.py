@@ -1,7 +1,7 @@
 """What `library.py` times: each name of the library, beside its nearest NumPy and PyTorch expressions.
 
 A line is `inputs | Tensorlang | NumPy | PyTorch`, and may go on in an indented line. The inputs are called `a`, `b`,
-`c`, and each is a key of `INPUTS`. `-` says that a peer has no such thing, and `=` that PyTorch spells it as NumPy does.
+`c`, and each is a key of `INPUTS`. `-` says that a peer has no such thing, and `=` that PyTorch spells it alike.
 Text before ` ;; ` is a layer's declaration, whose variables the peers get by name. A leading `!` leaves out the
 gradient, and `~` marks random results, of which only the moments can agree.
 """

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tensorlang.backends import profile
-from tensorlang.backends.native.emit import emit_program
+from tensorlang.backends.native.emit import Slots, emit_program
 from tensorlang.backends.native.interface import Interface
+from tensorlang.backends.native.kept import Kept
 from tensorlang.backends.native.llvm import Module, Target
 from tensorlang.backends.native.loops.stages import Block, Loop, Nest, Stage
 from tensorlang.backends.native.lower import lower
@@ -21,17 +22,20 @@ class Built(NamedTuple):
     block: Block
     arena_bytes: int
     brief: bool
+    kept: list[Kept]
     timings: Array | None
     """For a profiled program, the counters that it takes as its last fixed buffer."""
 
 
 def build(interface: Interface, target: Target, threads: int, profiled: bool = False) -> Built:
-    block = optimise(lower(interface, target), target, threads)
-    after_fixed = interface.arena_slot + 1 + len(interface.variables) + len(interface.constants)
-    emitted = emit_program(block, target, threads, interface.arena_slot, after_fixed if profiled else None)
+    block, kept = lower(interface, target)
+    block = optimise(block, target, threads)
+    changed = [slot for variable, slot in interface.stamp_slots.items() if variable in interface.program.writes]
+    slots = Slots(interface.arena_slot, changed, interface.kept_slot + len(kept) if profiled else None)
+    emitted = emit_program(block, target, threads, slots)
     timings = profile.counters([(stage.origin, _flops(stage)) for stage in emitted.timed]) if profiled else None
     brief = sum(stage.steps for stage in block) < _BRIEF_STEPS
-    return Built(emitted.module, block, emitted.arena_bytes, brief, timings)
+    return Built(emitted.module, block, emitted.arena_bytes, brief, kept, timings)
 
 
 def _flops(stage: Stage) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from tensorlang.backends import located
+from tensorlang.backends.native.kept import is_worth_keeping
 from tensorlang.backends.native.runtime.image import Site
 from tensorlang.diagnostics import RunError
 from tensorlang.ir import CONSTANT, PARAM, Array, Graph, Node, Program, Variable
@@ -23,6 +24,7 @@ class Interface:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.variables: list[Variable] = list({**program.reads, **program.writes})
+        self.stamped = [variable for variable in self.variables if is_worth_keeping(variable.type)]
         self.constants: dict[Node, int] = {}
         self.sites: dict[Node, int] = {}
         self._holders: dict[object, int] = {variable: number for number, variable in enumerate(self.variables)}
@@ -36,8 +38,21 @@ class Interface:
         return len(self.program.inputs) + len(self.program.outputs)
 
     @property
-    def fixed(self) -> list[Array]:
+    def sources(self) -> list[Variable | Node]:
+        """Whose values follow the arena. After them come the stamps, and then the kept copies."""
+        return [*self.variables, *self.constants]
+
+    @property
+    def values(self) -> list[Array]:
         return [variable.storage for variable in self.variables] + [node.attrs["value"] for node in self.constants]
+
+    @property
+    def stamp_slots(self) -> dict[Variable, int]:
+        return {variable: slot for slot, variable in enumerate(self.stamped, self.arena_slot + 1 + len(self.sources))}
+
+    @property
+    def kept_slot(self) -> int:
+        return self.arena_slot + 1 + len(self.sources) + len(self.stamped)
 
     def _note(self, *facts: object) -> None:
         self._digest.update(repr(facts).encode())

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import TypeAlias
 
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.points import Frame, Lanes, Point, power_of_two
-from tensorlang.backends.native.llvm import Slot, Value
+from tensorlang.backends.native.llvm import I32, VOID, Slot, Value
 from tensorlang.backends.native.loops.stages import DEEPEST_BLOCK, Nest
 from tensorlang.backends.native.loops.terms import Axis, Index
 
 _TALLEST_TILE = 14
+_FAR_BYTES = 128 << 10
+_MOST_FETCHING_TILES = 64
+_INTO_LEVEL_2 = (0, 2, 1)
+"""The arguments of LLVM's prefetch: for reading, with middling locality, as data."""
+
+_Block: TypeAlias = tuple[int, Value | int, Value | None, Value | None]
 
 
 def emit_product(frame: Frame, nest: Nest) -> None:
@@ -38,6 +45,7 @@ class _Product:
         self.element = maths.register_type(self.dtype)
         self.witness: Slot | None = None
         self.careful = False
+        self.ahead: tuple[Slot, int] | None = None
 
         assert nest.vector is not None
         self.column = nest.vector
@@ -56,12 +64,36 @@ class _Product:
         code, point = self.code, self.point
         height = 1 if self.careful else self._height()
         whole, left = divmod(self.row.extent, height)
-        with self.point.loops(self.batch), self._blocks() as block, self.point.loops([*self.panels, *self.outer_rows]):
-            with code.loop(whole * height, step=height) as row, point.at(self.row, row):
-                self._tile(height, block)
-            if left:
-                with point.at(self.row, whole * height):
-                    self._tile(left, block)
+        tiles = (whole + bool(left)) * math.prod(axis.extent for axis in self.outer_rows)
+        with point.loops(self.batch), self._blocks() as block, point.loops(self.panels):
+            self.ahead = self._next_panel(block, tiles)
+            with point.loops(self.outer_rows):
+                with code.loop(whole * height, step=height) as row, point.at(self.row, row):
+                    self._tile(height, block)
+                if left:
+                    with point.at(self.row, whole * height):
+                        self._tile(left, block)
+
+    def _next_panel(self, block: _Block, tiles: int) -> tuple[Slot, int] | None:
+        """Where the weights that are needed next start, and how many of their bytes each step of the sum fetches."""
+        code, index, size = self.code, self.b.index, self.dtype.bytes
+        steps = [index.terms.get(axis, 0) for axis in self.depth]
+        packed = steps == [steps[-1] * math.prod(a.extent for a in self.depth[i + 1 :]) for i in range(len(steps))]
+        packed &= steps[-1] < self.column.extent + self.width
+        far = self.b.buffer.slot is not None and self.b.buffer.bytes >= _FAR_BYTES
+        if self.careful or not (packed and far and tiles <= _MOST_FETCHING_TILES):
+            return None
+        cut, start, stop, _ = block
+        with ExitStack() as first:
+            for axis in (*self.depth[cut + 1 :], self.column):
+                first.enter_context(self.point.at(axis, 0))
+            first.enter_context(self.point.at(self.depth[cut], start))
+            here = self.point.address(self.b.buffer, index)
+        gap = (code.index(stop or self.depth[cut].extent) - start) * steps[cut]
+        if stop and (panel := next((axis for axis in self.panels if axis.extent > 1), None)):
+            number, stride = self.point.offset(panel.index), index.terms[panel]
+            gap = code.select(number < panel.extent - 1, stride, gap - number * stride)
+        return code.slot(code.offset(here, gap, self.element)), math.ceil(steps[-1] * size / tiles)
 
     def _height(self) -> int:
         """The rows of a tile: as many as the registers hold, or a few less if that leaves none over."""
@@ -72,7 +104,7 @@ class _Product:
         return even if even * vectors >= 20 or even >= min(most, 8) else math.ceil(rows / math.ceil(rows / most))
 
     @contextmanager
-    def _blocks(self) -> Iterator[tuple[int, Value | int, Value | None, Value | None]]:
+    def _blocks(self) -> Iterator[_Block]:
         """Loops over the blocks of the sum.
 
         Gives the position of the depth axis that is cut, the block's range on it, and whether a block came before.
@@ -95,7 +127,7 @@ class _Product:
             with self.point.at(self.column, start, lanes):
                 yield number
 
-    def _tile(self, height: int, block: tuple[int, Value | int, Value | None, Value | None]) -> None:
+    def _tile(self, height: int, block: _Block) -> None:
         code, point, total = self.code, self.point, self.total
         cut, start, stop, continued = block
         zero = code.constant(self.element.times(self.width), 0)
@@ -103,6 +135,12 @@ class _Product:
         down = self.a.index.terms.get(self.row, 0)
         with point.loop(self.depth[cut], stop, start), self.point.loops(self.depth[cut + 1 :]):
             bs = [point.vector(self.b) for _ in self._vectors()]
+            if self.ahead:
+                cursor, count = self.ahead
+                for line in range(0, count, 64):
+                    address = code.offset(cursor.get(), line)
+                    code.external("llvm.prefetch.p0", VOID, address, *(code.constant(I32, n) for n in _INTO_LEVEL_2))
+                cursor.set(code.offset(cursor.get(), count))
             first = point.address(self.a.buffer, self.a.index)
             for row, slots in enumerate(sums):
                 a = code.splat(code.load(self.element, code.offset(first, row * down, self.element)), self.width)

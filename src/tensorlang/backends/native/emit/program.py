@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tensorlang.backends.native import maths
 from tensorlang.backends.native.emit.kernels import call_kernel
 from tensorlang.backends.native.emit.nests import emit_nest
 from tensorlang.backends.native.emit.points import Point
 from tensorlang.backends.native.llvm import I32, I64, PTR, VOID, Code, Module, Target, Value
-from tensorlang.backends.native.loops.stages import Block, HostCall, Loop, Nest, Stage, Tiles, flatten
-from tensorlang.backends.native.loops.terms import Axis, Buffer, Index
+from tensorlang.backends.native.loops.stages import Block, HostCall, Loop, Nest, Refresh, Stage, Tiles, flatten
+from tensorlang.backends.native.loops.terms import ZERO, Axis, Buffer, Index
 from tensorlang.backends.native.passes.memory import plan_memory
 from tensorlang.backends.native.passes.registers import plan_registers
 from tensorlang.backends.native.runtime.system import nanoseconds
@@ -29,11 +30,21 @@ class Emitted:
     """With a slot for timings: the stages whose nanoseconds and runs it counts, in that order."""
 
 
-def emit_program(block: Block, target: Target, threads: int, arena_slot: int, timings_slot: int | None) -> Emitted:
-    program = _Program(block, target, threads, arena_slot, timings_slot)
+class Slots(NamedTuple):
+    """Places in the table that no stage names."""
+
+    arena: int
+    changed: list[int]
+    """The stamps of the variables that the program writes."""
+    timings: int | None
+
+
+def emit_program(block: Block, target: Target, threads: int, slots: Slots) -> Emitted:
+    program = _Program(block, target, threads, slots)
     code = Code(program.module, [PTR, PTR], I32)
-    _Function(program, code, code.params[0], code.params[1], code.index(0), {}).block(block)
-    code.ret(code.constant(I32, 0))
+    main = _Function(program, code, code.params[0], code.params[1], code.index(0), {})
+    main.block(block)
+    main.leave(code.constant(I32, 0))
     program.module.define(code, "main")
     return Emitted(program.module, program.arena.bytes, program.timed)
 
@@ -41,12 +52,11 @@ def emit_program(block: Block, target: Target, threads: int, arena_slot: int, ti
 class _Program:
     """What all the functions of one program share."""
 
-    def __init__(self, block: Block, target: Target, threads: int, arena_slot: int, timings_slot: int | None) -> None:
+    def __init__(self, block: Block, target: Target, threads: int, slots: Slots) -> None:
         self.module = Module(target)
         self.inline, self.stacked = plan_registers(block)
         self.arena = plan_memory(block, threads, self.stacked)
-        self.arena_slot = arena_slot
-        self.timings_slot = timings_slot
+        self.slots = slots
         self.timed: list[Nest | Loop] = []
 
 
@@ -81,7 +91,7 @@ class _Function:
                 self.stack[buffer] = code.allocate(f"[{buffer.size + _WIDEST_VECTOR} x {element}]")
             base = self.stack[buffer]
         else:
-            base = code.offset(self._given(self.program.arena_slot), arena.offsets[buffer])
+            base = code.offset(self._given(self.program.slots.arena), arena.offsets[buffer])
             if buffer in arena.private:
                 base = code.offset(base, self.worker * arena.worker_bytes)
         return code.offset(base, Point(self).offset(start) if start.terms else start.offset, element)
@@ -95,6 +105,8 @@ class _Function:
                     self._host_call(stage)
                 elif isinstance(stage, Loop):
                     self._loop(stage)
+                elif isinstance(stage, Refresh):
+                    self._refresh(stage)
                 elif isinstance(stage, Tiles):
                     self._tiles(stage)
                 else:
@@ -114,7 +126,35 @@ class _Function:
         assert self.context is not None
         status = self.code.external(name, I32, self.context, *args)
         with self.code.when(status.ne(0), rarely=True):
-            self.code.ret(status)
+            self.leave(status)
+
+    def leave(self, status: Value) -> None:
+        """Return, having marked the variables as changed. They may be, even by a call that fails."""
+        module, changed = self.code.module, self.program.slots.changed
+
+        def stamping() -> Code:
+            code = Code(module, [PTR])
+            for slot in changed:
+                stamp = code.load(PTR, code.offset(code.params[0], slot, PTR))
+                code.line(f"store atomic {code.load(I64, stamp) + 1}, {stamp} release, align 8")
+            return code
+
+        if changed:
+            self.code.call(module.shared("stamping", stamping), VOID, self.table)
+        self.code.ret(status)
+
+    def _refresh(self, stage: Refresh) -> None:
+        """Two calls that find the copy stale at once both write the same values."""
+        code = self.code
+
+        def acquired(address: Value) -> Value:
+            return code.emit(I64, f"load atomic i64, {address} acquire, align 8")
+
+        made_at = self.pointer(stage.kept, ZERO + stage.kept.size)
+        now = acquired(self.pointer(stage.stamp, ZERO)) + 1 if stage.stamp else code.index(1)  # new memory has 0
+        with code.when(acquired(made_at).ne(now), rarely=True):
+            self.block(stage.blocks[0])
+            code.line(f"store atomic {now}, {made_at} release, align 8")
 
     def _record(self, values: list[Value]) -> Value:
         """Words in memory, to pass by address."""
@@ -177,7 +217,7 @@ class _Function:
     def _timed(self, stage: Stage) -> Iterator[None]:
         """Count the time of each kernel, and of each whole loop whose steps are too small to time."""
         program, code = self.program, self.code
-        slot = program.timings_slot
+        slot = program.slots.timings
         if slot is None or self.timing or not isinstance(stage, Nest | Loop):
             yield
             return

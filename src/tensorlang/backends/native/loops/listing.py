@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tensorlang.backends.native.loops.stages import Block, HostCall, Loop, Nest, Tiles
+from tensorlang.backends.native.loops.stages import Block, HostCall, Loop, Nest, Refresh, Tiles
 from tensorlang.backends.native.loops.terms import Buffer
 
 
@@ -28,6 +28,8 @@ def listing(block: Block) -> str:
             else:
                 if isinstance(stage, Tiles):
                     yield f"{indent}{stage.tile.extent} tiles{' in parallel' * stage.parallel}"
+                elif isinstance(stage, Refresh):
+                    yield f"{indent}if stale"
                 else:
                     yield f"{indent}loop {stage.count or ''}" if isinstance(stage, Loop) else f"{indent}if"
                 for position, inner in enumerate(stage.blocks):

@@ -192,6 +192,15 @@ class Branch(Control):
 
 
 @dataclass(frozen=True, eq=False)
+class Refresh(Control):
+    """Runs its block, which fills `kept`, unless that was last done at the present `stamp`."""
+
+    kept: Buffer = field(kw_only=True)
+    stamp: Buffer | None = field(kw_only=True)
+    steps = 1
+
+
+@dataclass(frozen=True, eq=False)
 class Loop(Control):
     """Runs its block `test` times; or, without a counter, while `test` is true."""
 

@@ -7,9 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from tensorlang.backends.native.interface import Interface
+from tensorlang.backends.native.kept import Kept, is_worth_keeping
 from tensorlang.backends.native.llvm import Target
 from tensorlang.backends.native.loops.stages import Block, Branch, HostCall, Loop
 from tensorlang.backends.native.loops.terms import ZERO, Axis, Buffer, Place, position
+from tensorlang.backends.native.lower.keeping import Keeper
 from tensorlang.backends.native.lower.layouts import Order, natural_order, row_major, wished_orders
 from tensorlang.backends.native.lower.primitives import RULES, Result, reduction
 from tensorlang.backends.native.lower.products import contraction
@@ -20,7 +22,7 @@ from tensorlang.ir.ops.control import COND, LOOP, RESULT, WHILE
 from tensorlang.ir.ops.effects import HOST_CALL
 from tensorlang.ir.ops.markers import BARRIER
 from tensorlang.ir.ops.views import SLICE
-from tensorlang.ir.types import boolean, token
+from tensorlang.ir.types import boolean, int64, token
 
 _RULES: dict[str, Callable[..., Tensor]] = RULES | {"dot": contraction}
 _NOTHING = filled(token, (0,), 0)
@@ -30,9 +32,8 @@ _DEEPEST, _COSTLIEST = 40, 200
 _RECOMPUTED_COST = 3
 
 
-def lower(interface: Interface, target: Target) -> Block:
+def lower(interface: Interface, target: Target) -> tuple[Block, list[Kept]]:
     program = interface.program
-    builder = Builder(lambda dtype: target.vector_bytes // dtype.bytes, target.registers)
     slots = iter(range(1 << 62))
 
     def given(type: TensorType, holds: object = None) -> Tensor:
@@ -47,8 +48,20 @@ def lower(interface: Interface, target: Target) -> Block:
     values |= {node: variables[variable] for variable, node in program.reads.items()}
     targets = [*outputs, *(variables[variable] for variable in program.writes), _NOTHING]
     orders = [row_major(len(tensor.shape)) for tensor in targets]
+    keeper = _keeper(interface, [*variables.values(), *constants.values()])
+    builder = Builder(lambda dtype: target.vector_bytes // dtype.bytes, target.registers, keeper)
     _Lowering(builder, constants, interface.sites).block(program.roots, values, targets, orders)
-    return builder.block
+    return keeper.block + builder.block, list(keeper.buffers)
+
+
+def _keeper(interface: Interface, fixed: Sequence[Tensor]) -> Keeper:
+    weights: dict[Buffer, tuple[int, Buffer | None]] = {}
+    stamps = interface.stamp_slots
+    for number, (source, tensor) in enumerate(zip(interface.sources, fixed, strict=True)):
+        if is_worth_keeping(source.type) and source not in interface.program.writes:
+            (buffer,) = tensor.sources
+            weights[buffer] = number, None if isinstance(source, Node) else Buffer(int64, 1, stamps[source])
+    return Keeper(weights, interface.kept_slot)
 
 
 class _Lowering:

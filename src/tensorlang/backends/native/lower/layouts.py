@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from tensorlang.ir import Node
 from tensorlang.ir.ops.views import CONCAT, PAD, RESHAPE, TRANSPOSE
+from tensorlang.ir.ops.windows import WINDOWS
 
 Order: TypeAlias = tuple[int, ...]
 """Axes, outermost first."""
@@ -36,6 +37,8 @@ def wished_orders(nodes: Sequence[Node], fixed: Mapping[Node, Order]) -> dict[No
             source = node.args[0]
             if [size for size in source.shape if size != 1] != [size for size in node.shape if size != 1]:
                 wishes.setdefault(source, row_major(source.rank))
+        elif node.op is WINDOWS:
+            wishes.setdefault(node.args[0], row_major(node.args[0].rank))
         elif wish is not None and node.op is TRANSPOSE:
             wishes.setdefault(node.args[0], tuple(node.attrs["order"][axis] for axis in wish))
         elif wish is not None and (node.op.elementwise or node.op in (CONCAT, PAD)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from tensorlang.ir.types import float64, int64
 
 _UNROLLED_TERMS = 4
 _REPEATABLE_COST = 2
+_FILLED_WHOLE = 1 << 15
 
 
 class Result(NamedTuple):
@@ -80,8 +82,20 @@ def _slice(out: Result, x: Tensor, starts: tuple[int, ...], shape: tuple[int, ..
 
 
 def _pad(out: Result, x: Tensor, fill: Tensor, starts: tuple[int, ...], steps: Any = None, **_: Any) -> Tensor:
-    target = out.builder.materialise(_broadcast(out, fill, out.shape), out.order)
-    out.builder.assign(target.part(starts, x.shape, steps), x)
+    builder, target, filling = out.builder, out.allocate(), _broadcast(out, fill, out.shape)
+    framed = set(steps or ()) <= {1} and 2 * x.size > target.size > _FILLED_WHOLE
+    for axis, start in enumerate(starts if framed else ()):
+        # The two borders on this axis, less what those of the axes before it have covered.
+        borders = defaultdict(list)
+        for first, stop in ((0, start), (start + x.shape[axis], out.shape[axis])):
+            borders[stop - first].append((*starts[:axis], first, *[0] * len(starts[axis + 1 :])))
+        for width, corners in borders.items():
+            axes, where = sweep((*x.shape[:axis], width, *out.shape[axis + 1 :]))
+            places = (target.part(corner, [a.extent for a in axes]).at(where) for corner in corners)
+            builder.nest(axes, *(store(place, fill.at([])) for place in places))
+    if not framed:
+        builder.assign(target, filling)
+    builder.assign(target.part(starts, x.shape, steps), x)
     return target
 
 

@@ -18,6 +18,7 @@ _TRANSPOSING_CYCLES = 0.3
 _HORIZONTAL_SUM_CYCLES = 6
 _UNPACKED_SPAN_BYTES = 512 << 10
 _ROWS_THAT_REPAY_PACKING = 48
+_UNKEPT_BYTES = 128 << 10
 
 
 def contraction(out: Result, a: Tensor, b: Tensor, labels: tuple[Labels, Labels, Labels], guards: Guards) -> Tensor:
@@ -42,7 +43,9 @@ def contraction(out: Result, a: Tensor, b: Tensor, labels: tuple[Labels, Labels,
         loads, guards = loads[::-1], (guards[1], guards[0])
     total = store(target.at([axes[label].index for label in labels[2]]), compute("mul", out.dtype, *loads), "add")
     depth = [axes[label] for label in summed if sizes[label] > 1]
-    depth.sort(key=lambda axis: -abs(loads[1].index.terms.get(axis, 0)))
+    # The sum follows the panels in memory, unless they are to be packed, which can be in any order.
+    leader = loads[loads[1].index.stride(column) == 1]
+    depth.sort(key=lambda axis: -abs(leader.index.terms.get(axis, 0)))
     whole = Nest((*kept, *depth), (total,), builder.origin, frozenset(depth), style="product", guards=guards)
     _in_panels(builder, coalesced(whole))
     return target
@@ -82,7 +85,8 @@ def _best_column(builder: Builder, loads: list[Expr], kept: list[Axis], depth: l
     def tiled(axis: Axis) -> float:
         (operand,) = (x for x in loads if axis in x.axes)
         elements = math.prod(other.extent for other in (*kept, *depth) if other in operand.axes)
-        packed = elements if operand.index.stride(axis) != 1 and not builder.is_invariant(operand) else 0
+        once = builder.is_invariant(operand) or builder.keeper.accepts(operand, {*kept, *depth}, _rows(kept, operand))
+        packed = elements if operand.index.stride(axis) != 1 and not once else 0
         # A result in another layout must be turned back, and keeps its neighbours from sharing tiles with it.
         moved = packed if axis is kept[-1] else 2 * (packed + outputs)
         return max(vectors(axis) / 2, elements / lanes) + moved * _TRANSPOSING_CYCLES
@@ -97,6 +101,11 @@ def _best_column(builder: Builder, loads: list[Expr], kept: list[Axis], depth: l
         return None
     best = min(reversed(free), key=tiled)
     return best if tiled(best) <= min(map(plain, (*kept, *depth))) else None
+
+
+def _rows(kept: list[Axis], operand: Expr) -> int:
+    """How often each of the operand's elements is used."""
+    return math.prod(axis.extent for axis in kept if axis not in operand.axes)
 
 
 def _in_panels(builder: Builder, nest: Nest) -> None:
@@ -131,6 +140,8 @@ def _packed(builder: Builder, nest: Nest, rows: int) -> Nest:
     step = min(abs(b.index.terms.get(axis, 0)) for axis in depth)
     span = step * min(DEEPEST_BLOCK, math.prod(axis.extent for axis in depth)) * b.dtype.bytes
     scattered = step > lane.extent and span > _UNPACKED_SPAN_BYTES and rows >= _ROWS_THAT_REPAY_PACKING
+    keeps = builder.keeper.accepts(b, set(nest.axes), rows)
+    scattered |= keeps and step > lane.extent and b.buffer.bytes > _UNKEPT_BYTES and rows > 1
     if not scattered and (lane.extent == 1 or b.index.stride(lane) == 1):
         return nest
     axes = [axis for axis in nest.axes if axis in b.axes and axis not in nest.reduced and axis is not lane]
@@ -138,5 +149,8 @@ def _packed(builder: Builder, nest: Nest, rows: int) -> Nest:
     lanes = builder.lanes(b.dtype)
     shape = [*(axis.extent for axis in axes[:-1]), math.ceil(lane.extent / lanes) * lanes]
     packed = builder.allocate(b.dtype, shape, row_major(len(shape))).at([axis.index for axis in axes])
-    builder.nest(axes, store(packed, b))
+    if keeps:
+        packed = builder.keeper.keep(b, axes, packed.index, packed.buffer.size, builder.origin)
+    else:
+        builder.nest(axes, store(packed, b))
     return replace(nest, stores=(replace(total, value=compute("mul", b.dtype, a, packed)),))

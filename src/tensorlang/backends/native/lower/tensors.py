@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from tensorlang.backends.native.loops.axes import without_quotients
 from tensorlang.backends.native.loops.stages import Block, Nest, Store, weight
 from tensorlang.backends.native.loops.terms import Axis, Buffer, Expr, Index, compute, load, number, weighted_sum
+from tensorlang.backends.native.lower.keeping import Keeper
 from tensorlang.backends.native.lower.layouts import Order, natural_order
 from tensorlang.diagnostics import Origin
 from tensorlang.ir import DType
@@ -107,8 +108,9 @@ def store(place: Expr, value: Expr, combine: str = "") -> Store:
 class Builder:
     """Appends stages to the current block."""
 
-    def __init__(self, lanes: Callable[[DType], int], registers: int) -> None:
+    def __init__(self, lanes: Callable[[DType], int], registers: int, keeper: Keeper) -> None:
         self.lanes = lanes
+        self.keeper = keeper
         self.registers = registers
         self.block: Block = []
         self.depth = 0

@@ -19,7 +19,7 @@ def remove_copies(block: Block, depth: int) -> Block:
 
 def _as_copy(stage: Stage) -> tuple[Buffer, Buffer, Index] | None:
     """The source, the target and the start within it, if the stage copies a whole buffer as it lies."""
-    if not isinstance(stage, Nest) or stage.style != "plain" or stage.reduced:
+    if not isinstance(stage, Nest) or stage.style != "plain" or stage.reduced or len(stage.stores) > 1:
         return None
     (store,) = stage.stores
     source = store.value

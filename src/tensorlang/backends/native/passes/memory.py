@@ -34,9 +34,10 @@ def plan_memory(block: Block, threads: int, elsewhere: Container[Buffer]) -> Are
     lives = _Lives(block).spans
     offsets, shared_bytes = _pack((b, span) for b, span in lives.items() if wanted(b) and b not in private)
     worker_bytes = 0
-    for group in groups:
+    nested = {stage for group in groups for stage in flatten(group.inner)}
+    for group in (group for group in groups if group not in nested):
         lives = _Lives(group.blocks[0]).spans  # the last tile's block differs only in its sizes
-        own, size = _pack((buffer, lives[buffer]) for buffer in group.private if wanted(buffer))
+        own, size = _pack((buffer, span) for buffer, span in lives.items() if wanted(buffer) and buffer in private)
         offsets |= {buffer: shared_bytes + offset for buffer, offset in own.items()}
         worker_bytes = max(worker_bytes, size + _PAGE)  # a gap, so that no worker prefetches another's lines
     workers = threads if any(group.parallel for group in groups) else 1

@@ -22,6 +22,8 @@ CACHE_BYTES = 384 << 10
 """A core's own cache, less room for what else it holds."""
 _CYCLES_PER_NEAR_BYTE = 1 / 128
 _CYCLES_PER_FAR_BYTE = 1 / 20
+_SHARED_CACHE_BYTES = 32 << 20
+_CYCLES_PER_MEMORY_BYTE = 1 / 8
 _CALL_CYCLES = 30
 FORK_CYCLES = 4000
 _ROWS_IN_A_TILE = 4
@@ -70,6 +72,11 @@ class Plan:
     """The bytes of `cut` for the stage that touches most."""
     by_columns: bool
     """Whether a product is cut across its panels."""
+
+    @property
+    def is_periodic(self) -> bool:
+        """Whether what a tile writes is known to be its own, and so can be read again in that tile."""
+        return all(self.periods[buffer] for buffer in self.written)
 
     def repeated(self, count: int) -> Plan:
         """For a loop around the stages."""
@@ -120,6 +127,8 @@ class Plan:
 
 
 def _byte_cycles(size: float) -> float:
+    if size > _SHARED_CACHE_BYTES:
+        return _CYCLES_PER_MEMORY_BYTE
     return _CYCLES_PER_NEAR_BYTE if size <= CACHE_BYTES else _CYCLES_PER_FAR_BYTE
 
 
@@ -144,7 +153,12 @@ def period_of(index: Index, axis: Axis) -> int | None:
 def plans_for(nest: Nest, target: Target) -> list[Plan]:
     free = (axis for axis in nest.axes if axis not in nest.reduced and axis not in nest.ordered)
     plans = (_plan(nest, axis, target) for axis in free)
-    return [plan for plan in plans if all(plan.periods[buffer] for buffer in nest.writes)]
+    return sorted((plan for plan in plans if _is_valid(plan, nest)), key=lambda plan: not plan.is_periodic)
+
+
+def _is_valid(plan: Plan, nest: Nest) -> bool:
+    """Tiles of a nest that writes each element once never meet, even inside a padded buffer."""
+    return plan.is_periodic or nest.style in ("plain", "product", "transpose")
 
 
 def plan_to_suit(nest: Nest, other: Plan, target: Target) -> Plan | None:
@@ -162,7 +176,7 @@ def plan_to_suit(nest: Nest, other: Plan, target: Target) -> Plan | None:
                 outer, inner = Axis(axis.extent // run), Axis(run)
                 split = nest.reindex({axis: (outer.index * run + inner.index, (outer, inner))})
                 plan = _plan(split, inner, target, nest)
-                return plan if all(plan.periods[written] for written in nest.writes) else None
+                return plan if _is_valid(plan, nest) else None
     return None
 
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from tensorlang.backends.native.llvm import Target
-from tensorlang.backends.native.loops.stages import Block, Control, HostCall, Loop, Nest, Stage, Tiles, flatten
+from tensorlang.backends.native.loops.stages import Block, Buffers, Control, HostCall, Loop, Nest, Stage, Tiles, flatten
 from tensorlang.backends.native.loops.terms import Axis, Buffer, Index, Place, number
 from tensorlang.backends.native.passes.groups import Group, Grouper
-from tensorlang.backends.native.passes.plans import Plan, plans_for, unions
+from tensorlang.backends.native.passes.plans import CACHE_BYTES, Plan, plans_for, unions
 from tensorlang.backends.native.passes.vectors import cycles
 from tensorlang.ir.types import int64
 
@@ -33,10 +33,12 @@ def _touches(stages: Block) -> Counter[Buffer]:
 
 
 class _Tiler:
-    def __init__(self, block: Block, target: Target, threads: int) -> None:
+    def __init__(self, block: Block, target: Target, threads: int, outer: Buffers | None = None) -> None:
+        """`outer` has the private buffers of the tile that the block is, if it is one."""
         self.target = target
+        self.outer = outer
         self.grouper = Grouper(target, threads)
-        self.touches = _touches(block)
+        self.touches = Counter({b: n for b, n in _touches(block).items() if outer is None or b in outer})
 
     def block(self, block: Block) -> tuple[Block, float]:
         """The tiled block, and its estimated cycles."""
@@ -48,7 +50,8 @@ class _Tiler:
             return plans_for(stage, self.target)
         if not isinstance(stage, Loop) or stage.count is None or stage.fallible or not stage.blocks[0]:
             return []
-        return [plan.repeated(stage.count) for plan in reduce(unions, map(self._plans, stage.inner))]
+        plans = reduce(unions, map(self._plans, stage.inner))
+        return [plan.repeated(stage.count) for plan in plans if plan.is_periodic]
 
     def _alone(self, position: int, stage: Stage) -> Group:
         plans, inside = self._plans(stage), stage
@@ -80,6 +83,9 @@ class _Tiler:
         sizes = [size for size in (schedule.units, plan.units % schedule.units) if size]
         blocks = tuple([cutter.cut(stage, size) for stage in stages] for size in sizes)
         own = dict.fromkeys(private.values())
+        spills = plan.peak * schedule.units / plan.units > CACHE_BYTES
+        if spills and self.outer is None and len(blocks) == 1:
+            blocks = (_Tiler(blocks[0], self.target, 1, own).block(blocks[0])[0],)
         return [Tiles(number(int64, tile.extent), blocks, None, tile=tile, private=own, parallel=schedule.parallel)]
 
 

@@ -1,8 +1,8 @@
 """What the compiler hands to the runtime: machine code, and how to call it.
 
 The code defines `i32 main(ptr table, ptr context)`. The table holds the addresses of the inputs, the outputs,
-the arena, and the fixed buffers (variables and large constants), in that order. `main` gives 0, or passes on
-the first other status that one of these functions of the runtime gave it:
+the arena, and the fixed buffers (variables, large constants, stamps and kept copies), in that order. `main` gives 0, or
+passes on the first other status that one of these functions of the runtime gave it:
 
 - `void tl_parallel(ptr context, ptr task, ptr data, i64 count)` calls `void task(ptr data, i64 index, i64 worker)`
   for every index below `count`, and returns when all are done. `worker` is below the image's `threads`, and no two

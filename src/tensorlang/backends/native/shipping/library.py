@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from tensorlang.backends.entries import Entry
@@ -17,6 +17,7 @@ from tensorlang.backends.native.shipping.context import Context, context_layout
 from tensorlang.backends.native.shipping.sites import Sites, refuse_python
 from tensorlang.backends.native.shipping.weights import Weights, as_bytes
 from tensorlang.diagnostics import CompileError
+from tensorlang.ir import Variable
 from tensorlang.ir.program import ALIGNMENT
 from tensorlang.transforms import prepare
 
@@ -24,12 +25,14 @@ from tensorlang.transforms import prepare
 class _Function(NamedTuple):
     name: str
     interface: Interface
+    derived: list[int]
+    """Where in the context its stamps and its kept copies are."""
     table: int
     """Where in the context the table that its `main` takes is."""
 
 
 class Library:
-    """A context is one allocation. Only variables that some entry point updates are copied into it."""
+    """A context is one allocation. It holds the variables that some entry point updates, and the packed weights."""
 
     def __init__(self, entries: Mapping[str, Entry], prefix: str, target: Target, threads: int) -> None:
         self.entries, self.prefix = entries, prefix
@@ -38,6 +41,7 @@ class Library:
         """The C name of each entry point."""
         self.exports = [f"{prefix}_create", f"{prefix}_destroy", f"{prefix}_error", *self.functions.values()]
         self._weights, self._layout = Weights(), context_layout()
+        self._offsets: dict[Hashable, int] = {}
 
         programs = [prepare(entry.program) for entry in entries.values()]
         interfaces = [Interface(program.with_roots(legalize(program.roots))) for program in programs]
@@ -54,8 +58,10 @@ class Library:
         for name, interface, each in zip(self.functions.values(), interfaces, built):
             sites.define(f"{name}.host", list(interface.sites))
             module.include(each.module, {"main": f"{name}.main", "tl_host": f"{name}.host"})
-            table = self._layout.take(WORD * (interface.arena_slot + 1 + len(interface.fixed)))
-            self._functions.append(_Function(name, interface, table))
+            derived = [self._shared(variable, WORD) for variable in interface.stamped]
+            derived += [self._shared((interface.sources[copy.source], copy.form), copy.bytes) for copy in each.kept]
+            table = self._layout.take(WORD * (interface.kept_slot + len(each.kept)))
+            self._functions.append(_Function(name, interface, derived, table))
 
         updated = {variable: None for program in programs for variable in program.writes}
         self._updated = {variable: self._layout.take(variable.storage.nbytes) for variable in updated}
@@ -66,6 +72,12 @@ class Library:
                 f"a context would need {self.context_bytes >> 20:,} MiB, more than the target can address"
             )
         self._define_interface()
+
+    def _shared(self, key: Hashable, count: int) -> int:
+        """The offset of zeroed bytes that are the same for every entry point."""
+        if key not in self._offsets:
+            self._offsets[key] = self._layout.take(count)
+        return self._offsets[key]
 
     def object_file(self) -> bytearray:
         return self._weights.fill(assemble(self.module, self.exports))
@@ -118,12 +130,12 @@ class Library:
     def _fill_table(self, context: Context, function: _Function) -> None:
         code, interface = context.code, function.interface
         addresses = [code.offset(context.address, self._arena)]
-        for owner, array in zip([*interface.variables, *interface.constants], interface.fixed, strict=True):
-            offset = self._updated.get(owner)  # type: ignore[call-overload]
-            fixed = offset is None
-            addresses.append(
-                self._weights.address(code, owner, array) if fixed else code.offset(context.address, offset)
-            )
+        for owner, array in zip(interface.sources, interface.values, strict=True):
+            if isinstance(owner, Variable) and owner in self._updated:
+                addresses.append(code.offset(context.address, self._updated[owner]))
+            else:
+                addresses.append(self._weights.address(code, owner, array))
+        addresses += [code.offset(context.address, offset) for offset in function.derived]
         _store_pointers(code.offset(context.address, function.table), interface.arena_slot, addresses)
 
     def _destroy(self) -> Code:
