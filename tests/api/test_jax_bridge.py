@@ -16,6 +16,8 @@ func layer(p, x, at) {
   emit picked = (x @ p:w)[at] * scale
   emit count = at + 1
 }
+func same(x) { emit x }
+func narrow(x uint8<>, y float32<n>) { emit y * float32(x + 1) }
 func draw(x) { emit x + random.normal() }
 func talk(x) { print(x) }
 func wide(x) { emit float64(x) }
@@ -56,6 +58,19 @@ def test_bundles_variables_and_failures(m, capsys):
     np.testing.assert_array_equal(found, [3, np.nan])
     jax.effects_barrier()
     assert capsys.readouterr().err.count("index 7 is out of bounds") == 1
+
+
+def test_python_numbers_and_lists(m):
+    same, narrow = m.same.to_jax(), m.narrow.to_jax()
+    assert [(x.dtype, x) for x in jax.jit(jax.value_and_grad(same))(2.0)] == [(np.float32, 2), (np.float32, 1)]
+    assert narrow(2, y=[1, 2]).tolist() == [3, 6]
+    assert jax.jit(jax.grad(lambda a: narrow(2, [a, 2 * a]).sum()))(1.0) == 9
+
+
+def test_jax_may_turn_its_compiler_off(m):
+    with jax.disable_jit():
+        assert jax.grad(m.power.to_jax())(3.0) == 5 * 3**4
+        assert m.precise.to_jax()(1.0) == pytest.approx(1e-10, rel=1e-5)
 
 
 @pytest.mark.parametrize(("name", "words"), [("draw", "updates"), ("talk", "prints"), ("wide", "truncate")])

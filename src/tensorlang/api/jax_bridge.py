@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tensorlang.api.arguments import as_array
+from tensorlang.api.arguments import as_array, is_typed
 from tensorlang.backends.xla.embedding import Embedded
 from tensorlang.backends.xla.library import Tensor, jax, jnp
 from tensorlang.diagnostics import CompileError
@@ -32,7 +32,7 @@ def to_jax(function: Function) -> Callable[..., Any]:
 
     def call(*args: Any, **keywords: Any) -> Any:
         tensors: list[Tensor] = []
-        forms = [_form(value, tensors) for value in args], _form(keywords, tensors)
+        forms = [_form(function, *item, tensors) for item in enumerate(args)], _form(function, "", keywords, tensors)
         if (key := repr(forms)) not in compiled:
             program, result = function.program(*forms[0], **forms[1])
             compiled[key] = _Compiled(Embedded(_pure(program), function.options.precision), list(program.reads), result)
@@ -43,13 +43,18 @@ def to_jax(function: Function) -> Callable[..., Any]:
     return call
 
 
-def _form(value: Any, tensors: list[Tensor]) -> Any:
+def _form(function: Function, key: int | str, value: Any, tensors: list[Tensor]) -> Any:
     """An argument with a type in place of each tensor, which is added to `tensors`."""
     if isinstance(value, Mapping):
-        return {key: _form(entry, tensors) for key, entry in value.items()}
+        return {name: _form(function, name, entry, tensors) for name, entry in value.items()}
     if isinstance(value, str | np.dtype | type):
         return value
-    x = jnp.asarray(value if isinstance(value, jax.Array) else as_array(value, "an input"))
+    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
+        x = jnp.asarray(value)
+    elif isinstance(value, int | float | list | tuple) and not is_typed(value):
+        return function._form(key, value, tensors)  # which gives it the type that the input declares
+    else:
+        x = jnp.asarray(as_array(value, "an input"))
     if x.dtype.name not in DTYPES:
         raise CompileError(f"an input has the element type {x.dtype}, which Tensorlang lacks")
     tensors.append(x)

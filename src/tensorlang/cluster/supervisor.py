@@ -7,7 +7,8 @@ import re
 import signal
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -32,8 +33,7 @@ class _Ending(NamedTuple):
 
 def launch(job: Job, work: Work, restarts: int) -> int:
     """Run the job, and give the exit status."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with _exiting_on_signals():
         for restart in range(1, restarts + 1):
             if not (ending := _attempt(job, work)).is_loss:
                 break
@@ -42,11 +42,20 @@ def launch(job: Job, work: Work, restarts: int) -> int:
                 time.sleep(work.patience * 1.5)  # by when the other machines have stopped theirs
         else:
             ending = _attempt(job, work)
-    finally:
-        signal.signal(signal.SIGTERM, before)
     if ending.text:
         print(ending.text, file=sys.stderr, flush=True)
     return ending.status
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """So that the job is cleared away. One that is ignored, as under `nohup`, stays so."""
+    with ExitStack() as stack:
+        for number in signal.Signals:
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
 def _attempt(job: Job, work: Work) -> _Ending:

@@ -155,6 +155,11 @@ def test_variables_stay_on_the_device_and_are_donated():
     assert m.variables["w"].tolist() == [2] * 3
 
 
+def test_a_host_program_may_have_turned_jit_off():
+    with jax.disable_jit():
+        assert int(load(STATEFUL).look(np.int32(4))) == 8
+
+
 def test_a_large_constant_is_copied_once():
     m = load(STATEFUL)
     m.add(np.int32(1)), m.look(np.int32(1))

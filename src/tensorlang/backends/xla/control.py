@@ -122,13 +122,13 @@ def _repeat(
         """Python is asked between stretches, so that the loop that does the work holds no call."""
         assert host and iterations
         first = (np.int32(iterations), state)
-        state = lax.while_loop(lambda x: (x[0] > 0) & going(x[1]), lambda x: (x[0] - 1, step(x[1])), first)[1]
-        code = lax.cond(going(state), lambda code: host(code, tuple, (), ())[0], lambda code: code, state.status.code)
-        return state._replace(status=state.status._replace(code=code))
+        last: _State = lax.while_loop(lambda x: (x[0] > 0) & going(x[1]), lambda x: (x[0] - 1, step(x[1])), first)[1]
+        code = lax.cond(going(last), lambda code: host(code, tuple, (), ())[0], lambda code: code, last.status.code)
+        return last._replace(status=last.status._replace(code=code))
 
-    state = lax.while_loop(going, for_a_while if iterations else step, state)
-    lower.status = state.status
-    return state.values
+    end: _State = lax.while_loop(going, for_a_while if iterations else step, state)
+    lower.status = end.status
+    return end.values
 
 
 def _carries(loop: Node) -> list[tuple[Node, Node]]:

@@ -47,7 +47,9 @@ class Embedded:
         if lanes:
             return jax.vmap(partial(self.lowered, lanes[1:]), lanes[0])(*args)  # type: ignore[no-any-return]
         target = Target(self._checks, precision=self._precision)
-        lower = Lowering(target, self._checks.start(), dict(zip(self._prepared.inputs, args)))
+        # What came from a Python number is weakly typed, and would widen to 64 bits here.
+        values = {x: lax.convert_element_type(arg, x.dtype.numpy) for x, arg in zip(self._prepared.inputs, args)}
+        lower = Lowering(target, self._checks.start(), values)
         *outputs, _ = lower.all(self._prepared.roots)
         code, details = lower.status
         outputs = [jnp.where(code == 0, x, np.nan if _is_float(x) else x.dtype.type(0)) for x in outputs]
@@ -114,11 +116,18 @@ def _lower(context: Any, *args: Any, embedded: Embedded, lanes: Any = ()) -> Any
         return mlir.lower_fun(partial(embedded.lowered, lanes), multiple_results=True)(context, *args)
 
 
+def _evaluate(*args: Any, embedded: Embedded, lanes: Any = ()) -> list[Tensor]:
+    """For `jax.disable_jit` and `jax.debug_nans`."""
+    with jax.enable_x64(True):
+        return embedded.lowered(lanes, *args)
+
+
 def _batch(args: Any, axes: Any, embedded: Embedded, lanes: Any = ()) -> tuple[Any, list[int]]:
     results = _CALL.bind(*args, embedded=embedded, lanes=(tuple(axes), *lanes))
     return results, [0] * len(results)
 
 
+_CALL.def_impl(_evaluate)
 _CALL.def_abstract_eval(_types)
 mlir.register_lowering(_CALL, _lower)
 batching.primitive_batchers[_CALL] = _batch

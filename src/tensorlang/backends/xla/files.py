@@ -12,9 +12,9 @@ from tensorlang.backends.xla.library import Tensor, jax, jnp
 from tensorlang.backends.xla.lowering import Lowering, Target
 from tensorlang.backends.xla.status import Checks
 from tensorlang.diagnostics import CompileError, Error, Origin
-from tensorlang.host.checkpoints import saver
+from tensorlang.host.checkpoints import encoded
 from tensorlang.host.extras import require
-from tensorlang.host.files import replace_atomically
+from tensorlang.host.files import replace_together
 from tensorlang.ir import Node, Polynomial, Program, TensorType, Variable, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.effects import HOST_CALL
@@ -46,9 +46,9 @@ def stablehlo(entries: Mapping[str, Entry], path: Path) -> list[str]:
             "state": [_described(variable.name, variable.type) for variable in state],
             "errors": {code: _message(node) for code, node in enumerate(checks.nodes, 1)},
         }
-    for file, content in ({_MANIFEST: json.dumps(manifest, indent=2).encode()} | files).items():
-        replace_atomically(path / file, content)
-    saver(str(path / "state.safetensors"), [v.name for v in updated])(*(v.storage for v in updated))
+    files[_MANIFEST] = json.dumps(manifest, indent=2).encode()
+    files["state.safetensors"] = encoded({variable.name: variable.storage for variable in updated})
+    replace_together({path / file: content for file, content in files.items()})
     listing = "".join(f"\n  {place}" for place in dict.fromkeys(dropped))
     return [f"StableHLO cannot print or call Python, so these effects are left out:{listing}"] * bool(dropped)
 

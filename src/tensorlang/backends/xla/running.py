@@ -125,7 +125,7 @@ class Runner:
             out_shardings=_Outcome(whole, list(self._written.values()), whole),
             donate_argnums=(0,) * self._donates,
         )
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.disable_jit(False):
             return function.trace(
                 *([form(v.type, sharding) for v, sharding in group.items()] for group in (self._written, self._read)),
                 [form(x.type, sharding) for x, sharding in zip(self._program.inputs, self._inputs)],
