@@ -67,3 +67,17 @@ def test_from_a_loop(tmp_path, backend, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tensorlang.compile('for i in 0..2 { summary.scalar("x", i / 2, step: i, folder: "here") }', backend=backend)
     assert [(step, value.simple_value) for step, value in events(tmp_path / "here")] == [(0, 0), (1, 0.5)]
+
+
+def test_a_write_that_fails_leaves_whole_events_and_later_ones_follow(tmp_path):
+    resource = pytest.importorskip("resource")
+    add, limits = summary.scalar("x", str(tmp_path)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    add(np.array(1), STEP)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (next(tmp_path.iterdir()).stat().st_size + 10, limits[1]))
+    try:
+        with pytest.raises(RunError, match="File too large"):
+            add(np.array(2), STEP)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    add(np.array(3), STEP)
+    assert [value.simple_value for _, value in events(tmp_path)] == [1, 3]

@@ -36,14 +36,18 @@ def saver(path: str, names: Sequence[str], owners: Mapping[str, str] | None = No
     as_path(path)
 
     def save(*arrays: Array) -> tuple[()]:
-        from safetensors.numpy import save
-
-        tensors = {name: np.asarray(array, order="C") for name, array in zip(names, arrays, strict=True)}
-        metadata = {_FORMAT_KEY: str(FORMAT)} | ({_OWNERS_KEY: json.dumps(owners)} if owners else {})
-        replace_atomically(path, save(tensors, metadata=metadata))
+        replace_atomically(path, encoded(dict(zip(names, arrays, strict=True)), owners))
         return ()
 
     return save
+
+
+def encoded(arrays: Mapping[str, Array], owners: Mapping[str, str] | None = None) -> bytes:
+    """The content of a checkpoint."""
+    from safetensors.numpy import save
+
+    metadata = {_FORMAT_KEY: str(FORMAT)} | ({_OWNERS_KEY: json.dumps(owners)} if owners else {})
+    return save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata=metadata)
 
 
 def restorer(

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import itertools
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -86,4 +88,6 @@ def _write_new(stem: str, content: bytes) -> str:
         except FileExistsError:
             continue
         except OSError as error:
+            with suppress(OSError):
+                os.remove(name)  # what was written of it
             raise RunError(f"cannot write {name}: {error.strerror}", hint='name a file with `to: "..."`') from error

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from tensorlang.diagnostics import CompileError, Error, RunError
 
@@ -64,27 +65,38 @@ def _not_text(path: str | Path, line: int, encoding: str, hint: str) -> CompileE
 
 def replace_atomically(path: str | Path, content: bytes) -> None:
     """Give a file new content. Whatever interrupts this, even a power cut, the file is the old one or the new one."""
-    file = Path(os.path.realpath(as_path(path, RunError)))  # write through a link, not over it
-    partial = file.with_name(f".{file.name[:64]}.{os.urandom(4).hex()}.partial")
+    replace_together({path: content})
+
+
+def replace_together(contents: Mapping[Any, bytes]) -> None:
+    """Write every file aside before any takes its place, so that a full disk leaves no mix of old and new."""
+    partials: dict[str | Path, tuple[Path, Path]] = {}
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if file.exists() and not file.is_file():
-            raise RunError(f"cannot write {path}: it is {'a folder' if file.is_dir() else 'not a regular file'}")
-        with open(partial, "xb") as stream:
-            if file.exists():
-                shutil.copymode(file, partial)
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(partial, file)
+        for path, content in contents.items():
+            file = Path(os.path.realpath(as_path(path, RunError)))  # write through a link, not over it
+            partial = file.with_name(f".{file.name[:64]}.{os.urandom(4).hex()}.partial")
+            partials[path] = partial, file
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if file.exists() and not file.is_file():
+                raise RunError(f"cannot write {path}: it is {'a folder' if file.is_dir() else 'not a regular file'}")
+            with open(partial, "xb") as stream:
+                if file.exists():
+                    shutil.copymode(file, partial)
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+        for path in partials:
+            os.replace(*partials[path])
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        with suppress(OSError):
-            partial.unlink()
-    with suppress(OSError):  # Windows and some network file systems cannot sync a folder
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        for partial, _ in partials.values():
+            with suppress(OSError):
+                partial.unlink()
+    for parent in {file.parent for _, file in partials.values()}:
+        with suppress(OSError):  # Windows and some network file systems cannot sync a folder
+            folder = os.open(parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)

@@ -37,4 +37,4 @@ def compile_program(program: Program, options: Options) -> Executable:
     inputs, outputs = (tuple(node.type for node in side) for side in (program.inputs, program.outputs))
     image = runtime.Image(code, inputs, outputs, arena_bytes, threads, brief)
     sites = [site_of(node) for node in interface.sites]
-    return runtime.load(image, fixed if timings is None else [*fixed, timings], sites)
+    return runtime.load(image, fixed if timings is None else [*fixed, timings], sites, program)

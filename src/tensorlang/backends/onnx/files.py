@@ -10,7 +10,7 @@ from tensorlang.backends.entries import Entry
 from tensorlang.backends.onnx.writing import ModelWriter, element_type
 from tensorlang.backends.onnx.writing import onnx as library
 from tensorlang.diagnostics import CompileError, Error
-from tensorlang.host.files import replace_atomically
+from tensorlang.host.files import replace_together
 from tensorlang.host.printing import printer
 from tensorlang.ir import Node, Program, walk
 from tensorlang.ir.graph import nested
@@ -36,8 +36,7 @@ def onnx(entries: Mapping[str, Entry], path: Path) -> list[str]:
         warnings += [f"`{name}` has an input `{a}`, so that output is named `{b}`" for a, b in labels.items() if a != b]
         file = path if len(entries) == 1 else path.parent / f"{path.stem}.{name}{path.suffix}"
         files |= _files(name, entry._replace(outputs=list(labels.values())), file)
-    for file, content in files.items():
-        replace_atomically(file, content)
+    replace_together(files)
     if len(entries) > 1:
         warnings.append(f"an ONNX file holds one graph, so these are written: {', '.join(map(str, files))}")
     frames = (frame for node in dropped for frame in Error("", node.origin).frames[-1:])

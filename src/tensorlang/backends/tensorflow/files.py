@@ -14,7 +14,7 @@ from tensorlang.backends.tensorflow.lowering import Target
 from tensorlang.backends.tensorflow.metagraph import write_metagraph
 from tensorlang.backends.tensorflow.protos import describe, frames_of
 from tensorlang.diagnostics import CompileError
-from tensorlang.host.files import replace_atomically
+from tensorlang.host.files import replace_atomically, replace_together
 from tensorlang.ir import Variable
 
 _LARGEST_PROTO = 2**31 - 2**24
@@ -32,8 +32,8 @@ def metagraph(entries: Mapping[str, Entry], path: Path) -> list[str]:
 def savedmodel(entries: Mapping[str, Entry], path: Path) -> list[str]:
     if path.exists() and not (path.is_dir() and ((path / "saved_model.pb").exists() or not any(path.iterdir()))):
         raise CompileError(f"cannot write {path}: it exists, and is neither a SavedModel nor an empty folder")
-    for name, content in _saved_files(entries, variables_of(entries), Target()).items():
-        replace_atomically(path / name, content)
+    files = _saved_files(entries, variables_of(entries), Target())
+    replace_together({path / name: content for name, content in files.items()})
     (path / "fingerprint.pb").unlink(missing_ok=True)  # it would vouch for the model that was here
     return []
 

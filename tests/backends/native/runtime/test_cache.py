@@ -78,9 +78,14 @@ def test_the_least_recently_used_entry_goes_and_other_files_stay(monkeypatch, fo
     assert (folder / "notes.txt").exists()
 
 
-def test_an_unusable_folder_is_no_error(folder):
+def test_an_unusable_folder_is_one_warning(folder, monkeypatch, capsys):
+    monkeypatch.setattr(cache, "_warned", False)
     folder.write_text("a file")
     cache.store("key", b"code")
+    cache.store("other", b"code")
+    warning, hint = capsys.readouterr().err.splitlines()
+    assert warning == f"warning: cannot keep compiled code in {folder}: {os.strerror(errno.EEXIST)}"
+    assert "TENSORLANG_CACHE" in hint
     assert cache.fetch("key") is None
     assert folder.read_text() == "a file"
 

@@ -1,4 +1,4 @@
-"""Compiled code kept on disk between runs. Whatever goes wrong here is a miss, never an error.
+"""Compiled code kept on disk between runs. Whatever goes wrong here is a miss or a warning, never an error.
 
 An entry is one file: a checksum, then the payload. Its time of modification is that of its last use.
 """
@@ -12,6 +12,8 @@ from contextlib import suppress
 
 import tensorlang
 from tensorlang.backends.native.runtime.toolchain import host_target
+from tensorlang.diagnostics import CompileWarning
+from tensorlang.host.failures import report
 
 MOST_BYTES = 512 << 20
 MOST_ENTRIES = 2000
@@ -19,6 +21,7 @@ MOST_ENTRIES = 2000
 _CHECKSUM_BYTES = 32
 # The folder may be one of the user's, so only entries and their unfinished drafts are ever removed.
 _OURS = r"[0-9a-f]{64}\.tlc(\.[0-9a-f]{16})?"
+_warned = False
 
 
 def fingerprint(package: str) -> str:
@@ -72,15 +75,24 @@ def store(key: str, payload: bytes) -> None:
     path = os.path.join(parent, name)
     draft = f"{path}.{os.urandom(8).hex()}"
     try:
-        with suppress(OSError):
-            os.makedirs(parent, mode=0o700, exist_ok=True)
-            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(_checksum(name, payload) + payload)
-            os.replace(draft, path)
-            _evict(parent)
+        os.makedirs(parent, mode=0o700, exist_ok=True)
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(_checksum(name, payload) + payload)
+        os.replace(draft, path)
+        _evict(parent)
+    except OSError as error:
+        _warn_once(parent, error)
     finally:
         with suppress(OSError):
             os.remove(draft)
+
+
+def _warn_once(parent: str, error: OSError) -> None:
+    global _warned
+    if not _warned:
+        _warned = True
+        hint = "each run will compile again; set TENSORLANG_CACHE to a folder that can be written"
+        report(CompileWarning(f"cannot keep compiled code in {parent}: {error.strerror or error}", hint=hint))
 
 
 def _name(key: str) -> str:

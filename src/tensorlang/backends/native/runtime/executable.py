@@ -8,7 +8,7 @@ import math
 import mmap
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn, cast
 
@@ -19,8 +19,10 @@ from tensorlang.backends.native.runtime.image import Image, Site
 from tensorlang.backends.native.runtime.linker import Library, resident
 from tensorlang.backends.native.runtime.records import WORD
 from tensorlang.backends.native.runtime.system import HUGE_PAGE
-from tensorlang.diagnostics import Error, RunError
-from tensorlang.ir import Array, Executable, TensorType, known, show_shape
+from tensorlang.diagnostics import Error, Origin, RunError
+from tensorlang.ir import Array, Executable, Program, TensorType, known, show_shape, walk
+from tensorlang.ir.graph import nested
+from tensorlang.ir.ops.views import BROADCAST
 from tensorlang.ir.program import ALIGNMENT, aligned_bytes
 
 ALIGNED_OUTPUT_BYTES = 256
@@ -33,8 +35,11 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 )
 
 
-def load(image: Image, fixed: Sequence[Array], sites: Sequence[Site]) -> Executable:
-    """The image as a builtin function. Its code and memory last until that is collected."""
+def load(image: Image, fixed: Sequence[Array], sites: Sequence[Site], source: Program | None = None) -> Executable:
+    """The image as a builtin function. Its code and memory last until that is collected.
+
+    `source` is what it was compiled from, which gives a lack of memory its line.
+    """
     if sys.platform not in ("linux", "darwin", "win32") or "free-threading" in sys.version:
         raise Error("the native back end needs Linux, macOS or Windows, and a Python with the GIL")
     runtime = resident(entry.write, entry.EXPORTS, entry.imports)
@@ -44,8 +49,17 @@ def load(image: Image, fixed: Sequence[Array], sites: Sequence[Site]) -> Executa
             imports |= resident(part.write, part.EXPORTS)
     if "tl_forget_workers" in imports and hasattr(os, "register_at_fork"):
         _forget_workers_after_fork(imports["tl_forget_workers"])
-    program = _Program(image, Library(image.code, ["main"], imports), fixed, sites)
+    program = _Program(image, Library(image.code, ["main"], imports), fixed, sites, _demands(source))
     return cast(Executable, _new_builtin(runtime["tl_method"], program.describe(), None))
+
+
+def _demands(program: Program | None) -> dict[int | None, Origin | None]:
+    """Where each output is made, and under None, the largest value, which stands for the arena."""
+    if program is None:
+        return {}
+    made = [node for node in nested(walk(program.roots)) if node.args and node.rank]
+    largest = max(made, key=lambda node: (node.op is not BROADCAST, _bytes(node.type), node.serial), default=None)
+    return {None: largest and largest.origin} | {i: node.origin for i, node in enumerate(program.outputs)}
 
 
 @functools.cache
@@ -62,7 +76,15 @@ class _Descriptor(np.ndarray[Any, Any]):
 class _Program:
     """What a builtin needs from Python. Nothing here refers back to the builtin, so it is freed at once."""
 
-    def __init__(self, image: Image, library: Library, fixed: Sequence[Array], sites: Sequence[Site]) -> None:
+    def __init__(
+        self,
+        image: Image,
+        library: Library,
+        fixed: Sequence[Array],
+        sites: Sequence[Site],
+        demands: Mapping[int | None, Origin | None],
+    ) -> None:
+        self._demands = demands
         self._image = image
         self._library = library
         self._fixed = tuple(fixed)
@@ -113,7 +135,8 @@ class _Program:
     def _new_context(self) -> int:
         image = self._image
         arguments = [0] * (len(image.inputs) + len(image.outputs))
-        table = [*arguments, self._memory(_arena(image.arena_bytes)), *(array.ctypes.data for array in self._fixed)]
+        arena = _arena(image.arena_bytes, self._demands.get(None))
+        table = [*arguments, self._memory(arena), *(array.ctypes.data for array in self._fixed)]
         context = entry.Context.pack(
             threads=image.threads,
             descriptor=self._descriptor,
@@ -139,7 +162,7 @@ class _Program:
 
     def _no_memory(self, output: int) -> NoReturn:
         type = self._image.outputs[output]
-        raise _out_of_memory(_bytes(type), f"a result of type {type}")
+        raise _out_of_memory(_bytes(type), f"a result of type {type}", self._demands.get(output))
 
 
 def _bytes(type: TensorType) -> int:
@@ -154,19 +177,19 @@ def _bytes_at(address: int, count: int) -> memoryview:
     return memoryview((ctypes.c_char * count).from_address(address))
 
 
-def _arena(size: int) -> Array:
+def _arena(size: int, origin: Origin | None) -> Array:
     try:
         if size < HUGE_PAGE // 4:
             return aligned_bytes(size)
         # Private, or a forked child would share it. There is room to start and end on a huge page's boundary.
         pages = mmap.mmap(-1, size + 2 * HUGE_PAGE, access=mmap.ACCESS_COPY)
     except (MemoryError, OSError, OverflowError):
-        raise _out_of_memory(size, "the program's intermediate values") from None
+        raise _out_of_memory(size, "the program's intermediate values", origin) from None
     with suppress(AttributeError, OSError):  # only advice, which not every system takes
         pages.madvise(mmap.MADV_HUGEPAGE)
     memory = np.frombuffer(pages, np.uint8)
     return memory[-memory.ctypes.data % HUGE_PAGE :]
 
 
-def _out_of_memory(size: int, what: str) -> RunError:
-    return RunError(f"out of memory: cannot get {-(-size >> 20):,} MiB for {what}")
+def _out_of_memory(size: int, what: str, origin: Origin | None) -> RunError:
+    return RunError(f"out of memory: cannot get {-(-size >> 20):,} MiB for {what}", origin)

@@ -15,7 +15,7 @@ from tensorlang.backends.native.shipping.loader import loader
 from tensorlang.backends.native.shipping.platforms import choose
 from tensorlang.backends.native.shipping.program import add_start
 from tensorlang.diagnostics import CompileError
-from tensorlang.host.files import replace_atomically
+from tensorlang.host.files import replace_together
 
 
 def ship(
@@ -39,12 +39,15 @@ def ship(
         add_start(library)
     else:
         texts[f"{prefix}.h"] = header(library, f"{platform.name} ({processor.tuning})")
-    with TemporaryDirectory() as scratch:
-        linker = Linker(library, Path(scratch))
-        for name in linker.program() if executable else linker.libraries():
-            replace_atomically(path := folder / name, Path(scratch, name).read_bytes())
-            if executable and not processor.is_wasm:
-                path.chmod((mode := path.stat().st_mode) | (mode & 0o444) >> 2)  # whoever may read it may run it
-    for name, text in texts.items():
-        replace_atomically(folder / name, text.encode())
+    try:
+        with TemporaryDirectory() as scratch:
+            linker = Linker(library, Path(scratch))
+            linked = linker.program() if executable else linker.libraries()
+            files = {folder / name: Path(scratch, name).read_bytes() for name in linked}
+    except OSError as error:
+        hint = "TMPDIR chooses the folder for temporary files"
+        raise CompileError(f"cannot link in a temporary folder: {error.strerror or error}", hint=hint) from error
+    replace_together(files | {folder / name: text.encode() for name, text in texts.items()})
+    for path in files if executable and not processor.is_wasm else ():
+        path.chmod((mode := path.stat().st_mode) | (mode & 0o444) >> 2)  # whoever may read it may run it
     return [f"{stem!r} cannot start a name in C, so the files and functions start with {prefix}"] * (prefix != stem)
