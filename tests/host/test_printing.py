@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tensorlang.host.printing import printer, show
+from tensorlang.host.printing import Printer, show
 
 
 @pytest.mark.parametrize(
@@ -35,5 +35,5 @@ def test_digits_read_back(dtype):
 
 
 def test_printer_fills_the_gaps_and_lines_up_rows(capsys):
-    printer(["x:", None, "{}", None])(np.array(1), np.eye(2, dtype=np.int32))
+    Printer(["x:", None, "{}", None])(np.array(1), np.eye(2, dtype=np.int32))
     assert capsys.readouterr().out == "x: 1 {} [[1, 0],\n         [0, 1]]\n"

@@ -8,7 +8,7 @@ import pytest
 
 from tensorlang.diagnostics import RunError
 from tensorlang.host import progress
-from tensorlang.host.printing import printer
+from tensorlang.host.printing import Printer
 from tensorlang.host.terminal import status
 
 
@@ -23,7 +23,7 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def run(monkeypatch):
     """Reports each of the steps, a fiftieth of a second apart."""
-    report, clock = progress.reporter(["loss"]), [1.0]
+    report, clock = progress.Reporter(["loss"]), [1.0]
     monkeypatch.setattr(progress, "monotonic", lambda: clock[0])
     monkeypatch.setenv("TERM", "xterm")
 
@@ -57,7 +57,7 @@ def test_a_log_gets_a_few_plain_lines_for_each_loop(run, capsys):
 def test_a_terminal_gets_one_line_that_print_passes(run, monkeypatch):
     terminal = attach_terminal(monkeypatch)
     run(range(500), 1000)
-    printer(["halfway"])()
+    Printer(["halfway"])()
     run(range(500, 1000), 1000)
     assert terminal.screen() == ["halfway", "#" * 20 + " 1000/1000  50.0/s  took 0:20  loss 0.25", ""]
     assert terminal.getvalue().count("loss") < 250

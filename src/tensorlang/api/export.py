@@ -17,7 +17,7 @@ from tensorlang.elaborate.signatures import annotated_program, output_names
 from tensorlang.elaborate.values import Bundle, Value, single, unwrapped
 from tensorlang.host.checkpoints import RANDOM_STREAM, read_safetensors, restorer
 from tensorlang.host.files import as_path
-from tensorlang.host.printing import printer
+from tensorlang.host.printing import Printer
 from tensorlang.ir import Node, Size, Variable, at, refuse
 from tensorlang.ir.ops.effects import host_call
 from tensorlang.ir.sizes import named_size
@@ -109,7 +109,7 @@ def _main(module: Module) -> Entry:
         ):
             text, nodes = (None, [value]) if isinstance(value, Node) else (text_of(value), [])
             with at(function.origin):
-                (token,) = host_call(token, printer([label, "=", text]), nodes)
+                (token,) = host_call(token, Printer([label, "=", text]), nodes)
     return Entry(replace(program, outputs=(), effects=token), (), ())
 
 

@@ -78,18 +78,18 @@ def message_parts(values: Sequence[Value], shape: Shape = ()) -> list[str | Node
 def _print(cx: Context, /, *values: Whole, **named: Whole) -> None:
     """Write values on one line, with spaces between them."""
     from tensorlang.elaborate.opaque_printing import opaque_printer
-    from tensorlang.host.printing import printer
+    from tensorlang.host.printing import Printer
 
     words = _words(cx.snapshot((*values, *(Keyword(*entry) for entry in named.items()))))
     parts = [word if isinstance(word, str) else None for word in words]
     nodes = [word.node if isinstance(word, Opaque) else word for word in words if not isinstance(word, str)]
-    cx.effect(opaque_printer(words) if any(isinstance(word, Opaque) for word in words) else printer(parts), nodes)
+    cx.effect(opaque_printer(words) if any(isinstance(word, Opaque) for word in words) else Printer(parts), nodes)
 
 
 @builtin("progress")
 def _progress(cx: Context, step: Node, steps: Node, /, **named: Value) -> None:
     """Show how far a loop has come, with the latest of each named value."""
-    from tensorlang.host.progress import reporter
+    from tensorlang.host.progress import Reporter
 
     for count in (step, steps):
         if count.rank or not count.dtype.is_integer:
@@ -98,7 +98,7 @@ def _progress(cx: Context, step: Node, steps: Node, /, **named: Value) -> None:
     for name, value in cx.snapshot(Bundle(dict(named.items()))).entries.items():
         several = isinstance(value, Bundle)
         shown |= {f"{name}:{key}": entry for key, entry in value.entries.items()} if several else {name: value}
-    cx.effect(reporter(list(shown)), [step, steps, *map(numbers.tensor, shown.values())])
+    cx.effect(Reporter(list(shown)), [step, steps, *map(numbers.tensor, shown.values())])
 
 
 @builtin("assert")

@@ -10,7 +10,6 @@ import numpy as np
 
 from tensorlang.diagnostics import RunError
 from tensorlang.host.terminal import status
-from tensorlang.ir.ops.effects import HostFunction
 from tensorlang.ir.types import Array
 
 _MOST_ELEMENTS = 1000
@@ -18,19 +17,23 @@ _EDGE = 3
 _WIDTH = 120
 
 
-def printer(parts: Sequence[str | None]) -> HostFunction:
-    """Writes `parts`, joined by spaces, to the `sys.stdout` of the moment. None stands for the next argument."""
+class Printer:
+    """Writes `parts`, joined by spaces, to the `sys.stdout` of the moment. None stands for the next argument.
 
-    def write(*arrays: Array) -> tuple[()]:
+    Exports, which have no Python, know it by its class and write the same parts in their own way.
+    """
+
+    def __init__(self, parts: Sequence[str | None]) -> None:
+        self.parts = parts
+
+    def __call__(self, *arrays: Array) -> tuple[()]:
         remaining = iter(arrays)
         line = ""
-        for position, part in enumerate(parts):
+        for position, part in enumerate(self.parts):
             line += " " if position else ""
             line += part if part is not None else show(next(remaining), indent=len(line) - line.rfind("\n") - 1)
         write_line(line)
         return ()
-
-    return write
 
 
 def write_line(line: str) -> None:

@@ -15,23 +15,19 @@ from typing import TextIO
 from tensorlang.diagnostics import RunError
 from tensorlang.host.printing import show
 from tensorlang.host.terminal import status
-from tensorlang.ir.ops.effects import HostFunction
 from tensorlang.ir.types import Array, type_of
 
+PLAIN_LINES = 10
 _REDRAW_SECONDS = 0.1
-_PLAIN_LINES = 10
 _BAR_WIDTH = 30
 
 
-def reporter(names: Sequence[str]) -> HostFunction:
+class Reporter:
     """Takes the step (from 0), the total, and one tensor for each name.
 
     A step that goes back, or follows the last one, starts a new bar.
     """
-    return _Reporter(names).report
 
-
-class _Reporter:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self.latest: float = math.inf
@@ -39,7 +35,7 @@ class _Reporter:
         self.on_terminal = False
         self.start = (0, 0.0)
 
-    def report(self, step: Array, total: Array, *values: Array) -> tuple[()]:
+    def __call__(self, step: Array, total: Array, *values: Array) -> tuple[()]:
         try:
             done = int(step) + 1
             if self.latest <= done < self.next_line and not (self.on_terminal and monotonic() >= status.due):
@@ -68,7 +64,7 @@ class _Reporter:
             if finished:
                 status.keep()
         else:
-            stride = max(1, math.ceil(total / _PLAIN_LINES))
+            stride = max(1, math.ceil(total / PLAIN_LINES))
             self.next_line = min(total, (done // stride + 1) * stride)
             print(f"{_count(done, total)}  {text}".rstrip(), file=stream, flush=True)
 

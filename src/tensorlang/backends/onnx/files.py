@@ -11,7 +11,7 @@ from tensorlang.backends.onnx.writing import ModelWriter, element_type
 from tensorlang.backends.onnx.writing import onnx as library
 from tensorlang.diagnostics import CompileError, Error
 from tensorlang.host.files import replace_together
-from tensorlang.host.printing import printer
+from tensorlang.host.printing import Printer
 from tensorlang.ir import Node, Program, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.checks import REQUIRE
@@ -49,7 +49,7 @@ def _dropped(program: Program) -> list[Node]:
     """The checks and prints. Any other effect is refused."""
     nodes = sorted(nested(walk(program.roots)), key=lambda node: node.serial)
     for node in nodes:
-        if node.op is HOST_CALL and getattr(node.attrs["function"], "__code__", None) is not printer(()).__code__:
+        if node.op is HOST_CALL and not isinstance(node.attrs["function"], Printer):
             hint = "Python functions, `progress`, `summary`, files and TensorFlow's kernels work only in Tensorlang"
             raise CompileError("cannot export this call: an ONNX graph cannot run it", node.origin, hint)
         if node.op is RANDOM_BITS and program.writes:

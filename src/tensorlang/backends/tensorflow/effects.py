@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from typing import NoReturn, Protocol, runtime_checkable
 
@@ -22,7 +21,7 @@ from tensorlang.backends.tensorflow.operations import (
 )
 from tensorlang.backends.tensorflow.protos import describe, frames_of
 from tensorlang.diagnostics import RunError
-from tensorlang.host.printing import printer
+from tensorlang.host.printing import Printer
 from tensorlang.ir import Array, Node, Shape, TensorType, refuse
 from tensorlang.ir.ops.checks import REQUIRE, Message, failure
 from tensorlang.ir.ops.effects import HOST_CALL, RANDOM_BITS, START, HostFunction
@@ -63,12 +62,6 @@ def _joined(parts: Sequence[str | Tensor], separator: str = "") -> Tensor:
     return op("StringJoin", pieces, separator=separator)
 
 
-def _printed(function: HostFunction) -> Sequence[str | None] | None:
-    """What `printer` was given, if it made this function."""
-    made_by_printer = getattr(function, "__code__", None) is printer(()).__code__
-    return inspect.getclosurevars(function).nonlocals["parts"] if made_by_printer else None
-
-
 @rule(HOST_CALL)
 def _host_call(
     lower: Lowering, node: Node, token: Node, *args: Node, function: HostFunction, gives: Sequence[TensorType]
@@ -80,7 +73,7 @@ def _host_call(
     elif isinstance(function, Exportable):
         made = function.tensorflow_node(*inputs)
         results = made.outputs
-    elif (parts := _printed(function)) is None:
+    elif not isinstance(function, Printer):
         hint = "Python functions, `progress`, `summary` and files work only in Tensorlang; use them in another function"
         refuse("cannot export this call: it runs Python, which the exported graph must do without", hint)
     elif lower.target.lite:
@@ -88,7 +81,7 @@ def _host_call(
         return [before]
     else:
         remaining = iter(inputs)
-        line = _joined([next(remaining) if part is None else part for part in parts], " ")
+        line = _joined([next(remaining) if part is None else part for part in function.parts], " ")
         made, results = operation("PrintV2", line, output_stream="stdout"), []
     made.after.append(identity(before).operation)
     return [identity(before, [lower.in_turn(made)]), *results]

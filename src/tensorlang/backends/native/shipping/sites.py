@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Iterable, Sequence
 
@@ -13,15 +12,13 @@ from tensorlang.backends.native.shipping.digits import add_float
 from tensorlang.backends.native.shipping.tensors import add_tensor, read
 from tensorlang.backends.native.shipping.text import STANDARD_ERROR, STANDARD_OUTPUT, Text, size_of
 from tensorlang.diagnostics import CompileError, RunError
-from tensorlang.host.printing import printer
-from tensorlang.host.progress import reporter
+from tensorlang.host.printing import Printer
+from tensorlang.host.progress import PLAIN_LINES, Reporter
 from tensorlang.ir import Node, TensorType, known
 from tensorlang.ir.ops.checks import REQUIRE
-from tensorlang.ir.ops.effects import HostFunction
 
 _BUFFER_BYTES = 2048
 _BYTES_FOR_DETAILS = 1 << 15
-_PROGRESS_LINES = 10
 
 
 class _Progress(Record):
@@ -29,14 +26,9 @@ class _Progress(Record):
     next_line = Member(I64)
 
 
-def _calls(site: Node, model: HostFunction) -> bool:
-    """Whether the site's function was made by what made `model`."""
-    return getattr(site.attrs.get("function"), "__code__", None) is model.__code__
-
-
 def refuse_python(sites: Iterable[Node]) -> None:
     for site in sites:
-        if not (site.op is REQUIRE or _calls(site, printer(())) or _calls(site, reporter(()))):
+        if site.op is not REQUIRE and not isinstance(site.attrs["function"], Printer | Reporter):
             hint = "Python functions, TensorFlow's own ops, summaries and files work only under `tensorlang run`"
             raise CompileError("cannot build this call: it needs Python or TensorFlow as it runs", site.origin, hint)
 
@@ -65,11 +57,11 @@ class Sites:
         code = context.code
         if site.op is REQUIRE:
             self._fail(site, context, args)
-        elif _calls(site, printer(())):
-            _print(context, inspect.getclosurevars(site.attrs["function"]).nonlocals["parts"], args)
+        elif isinstance(function := site.attrs["function"], Printer):
+            _print(context, function.parts, args)
         else:
             state = _Progress(code.offset(context.address, self._layout.take(len(_Progress.names) * WORD)))
-            _show_progress(state, site.attrs["function"].__self__.names, args)
+            _show_progress(state, function.names, args)
         code.ret(code.constant(I32, site.op is REQUIRE))
 
     def _fail(self, site: Node, context: Context, args: list[tuple[Node, Value]]) -> None:
@@ -95,7 +87,9 @@ class Sites:
 
 
 def _around_message(site: Node) -> tuple[str, str]:
-    head, _, trace = str(RunError("\0", site.origin)).partition("\0")
+    """What comes before it, and the stack and the fix that come after. The fix does not depend on the values."""
+    sample = RunError("".join(part if isinstance(part, str) else "0" for part in site.attrs["message"]))
+    head, _, trace = str(RunError("\0", site.origin, sample.hint)).partition("\0")
     return head, trace
 
 
@@ -126,7 +120,7 @@ def _show_progress(state: _Progress, names: Sequence[str], args: list[tuple[Node
     due = code.select(fresh, done <= total, done >= state.next_line.get())
     state.latest.set(code.select(done >= total, 0, done))
     with code.when(due):
-        stride = code.intrinsic("smax", code.binary("sdiv", total + (_PROGRESS_LINES - 1), _PROGRESS_LINES), 1)
+        stride = code.intrinsic("smax", code.binary("sdiv", total + (PLAIN_LINES - 1), PLAIN_LINES), 1)
         state.next_line.set(code.intrinsic("smin", (code.binary("sdiv", done, stride) + 1) * stride, total))
         text, widths = Text.new(code, _BUFFER_BYTES, STANDARD_ERROR), []
         for number in total, done:
