@@ -183,7 +183,8 @@ class Runner:
 
     def _run_at_once(self, compiled: Any, inputs: list[Tensor]) -> tuple[_Outcome, int]:
         with RESIDENCE:
-            outcome = compiled(self._resident(self._written), self._resident(self._read), inputs, self._data, None)
+            written, read = self._resident(self._written), self._resident(self._read)
+            outcome = _execute(compiled, written, read, inputs, self._data, None)
             self._keep(outcome)
         return outcome, _code(outcome)
 
@@ -196,7 +197,7 @@ class Runner:
             for variable in (*homes, *(self._written if self._donates else ())):
                 variable.resident = None
         call = self._devices.put(np.array(number, np.int32), self._devices.sharding())
-        outcome = jax.block_until_ready(compiled(written, read, inputs, self._data, call))
+        outcome = jax.block_until_ready(_execute(compiled, written, read, inputs, self._data, call))
         with RESIDENCE:
             self._keep(outcome)
             for variable, home in homes.items():
@@ -229,6 +230,13 @@ class Runner:
             if variable.resident is None:
                 hint = "the variables that this call updates may be back at the values that they last had on the host"
         return hint
+
+
+def _execute(compiled: Any, *args: Any) -> Any:
+    if jax.config.jax_disable_jit:  # a host program's way to debug its own functions
+        with jax.disable_jit(False):
+            return compiled(*args)
+    return compiled(*args)
 
 
 def _code(outcome: _Outcome) -> int:
