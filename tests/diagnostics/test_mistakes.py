@@ -11,7 +11,7 @@ from tensorlang.diagnostics import Source
 
 MISTAKES = Path(__file__).with_name("mistakes.txt").read_text("utf-8").split("---\n")[1:]
 MARK = re.compile(r"  <<< (.*)")
-INTERNALS = re.compile(r"Traceback|Error\b|\.py\b|std/|`__\w|%\d|\bNode\b|object at")
+INTERNALS = re.compile(r"Traceback|Error\b|\.py\b|std/|`__(?!name__)\w|%\d|\bNode\b|object at")
 
 
 @pytest.mark.parametrize("marked", MISTAKES, ids=lambda marked: MARK.sub("", marked).strip().replace("\n", "; ")[-50:])

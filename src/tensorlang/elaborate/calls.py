@@ -9,7 +9,7 @@ from tensorlang.diagnostics import limits
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.annotations import annotated
 from tensorlang.elaborate.context import Context, Frame, Scope
-from tensorlang.elaborate.habits import keyword_hint
+from tensorlang.elaborate.habits import CALL_HINTS, keyword_hint
 from tensorlang.elaborate.limits import bounded
 from tensorlang.elaborate.values import (
     Builtin,
@@ -217,6 +217,8 @@ def _count_hint(closure: Closure) -> str:
     names = [parameter.name for parameter in closure.tree.inputs or ()] if closure.module.library else []
     if names and closure.name in ("max", "min", "mean") and not _is_method(closure):
         return f"`{closure.name}(a, b)` works element by element; reduce one tensor with `x.{closure.name}()`"
+    if names and closure.name in CALL_HINTS:
+        return CALL_HINTS[closure.name]
     shaped = "shape" in names or closure.name == "reshaped"
     return f"write {_usage(closure)}" + ", where a shape is one value, as in `<2, 3>`" * (shaped and bool(names))
 

@@ -218,6 +218,8 @@ def _output(cx: Context, tree: t.Output, left: Value) -> Value:
             source, start, end = tree.left.span
             hint = f"a range is written with `..`, as in `x[{source.text[start:end]}..{tree.key}]`"
             refuse("`:` does not make a range", hint, "habit")
+        if tree.key in ("values", "indices"):
+            hint = "`x.max()` gives the values alone, `x.argmax()` the positions, and `x.topK(k)` both"
         if isinstance(left, Namespace):
             hint = f"a module's names follow a dot: `{left.name}.{tree.key}`"
         refuse(f"`:{tree.key}` reads an output of a bundle, but this is {describe(left)}", hint, "unknown-member")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from tensorlang.elaborate.values import Namespace, nearest
+from tensorlang.elaborate.values import Closure, Function, Namespace, nearest
 
 
 def _table(fixes: dict[str, str]) -> dict[str, str]:
@@ -12,7 +12,7 @@ def _table(fixes: dict[str, str]) -> dict[str, str]:
     return {name: fix if "`" in fix else f"write `{fix}`" for names, fix in fixes.items() for name in names.split()}
 
 
-_PACKAGES = frozenset({"np", "numpy", "jnp", "jax", "torch", "F", "math", "scipy", "optim"})
+_PACKAGES = frozenset({"np", "numpy", "jnp", "jax", "lax", "torch", "F", "math", "scipy", "linalg", "optim", "plt"})
 _NAMES = _table({
     "True": "true", "False": "false", "NaN": "nan", "Inf Infinity": "inf",
     "None null newaxis": "there is no such value; give an input a default, or add an axis with `x.expanded(at: 0)`",
@@ -38,13 +38,28 @@ _NAMES = _table({
     "CrossEntropyLoss cross_entropy": "nn.crossEntropy(logits, labels)",
     "MSELoss mse_loss mse": "nn.meanSquaredError(predictions, targets)",
     "jit compile": "remove it: every `func` is compiled", "value_and_grad": "valueAndGrad[f](x)",
+    "jacfwd jacrev": "jacobian[f](x)", "Parameter": "declare a weight with `var`: `var w = random.normal(<2, 3>)`",
+    "scan fori_loop": "for i in 0..n; h = first { emit h = next; yield h }",
+    "PRNGKey default_rng RandomState": "remove it: draws take no key, and `tensorlang run --seed 1` sets the seed",
+    "load": 'read a file by its format, as in `data.npy("a.npy")`, or a checkpoint with `data.restore(path)`',
+    "time perf_counter": "a program has no clock: `progress(i, n)` shows a loop's speed, and the REPL has `:time`",
+    "tqdm": "call `progress(i, n)` in the loop", "imshow": "image(x)",
+    "__name__": "`tensorlang run` calls `func Main() { ... }`, and `import` does not",
 })  # fmt: skip
 _MEMBERS = _table({
     "T t transpose": "x.transposed()", "permute": "x.transposed(permutation: {0, 2, 1})",
     "reshape view": "x.reshaped(to: <2, -1>)", "flatten ravel": "x.flattened()",
     "size numel length": "write `x.scalarCount` for the number of elements, or `x.shape` for the sizes",
     "ndim dim": "x.rank", "unsqueeze expand_dims": "x.expanded(at: 0)", "squeeze": "x.squeezed()",
-    "astype to": "call the type: `float32(x)`", "float": "float32(x)", "double": "float64(x)",
+    "astype": "call the type: `float32(x)`", "float": "float32(x)", "double": "float64(x)",
+    "long": "int64(x)", "int": "int32(x)", "pow": "x ** y", "matmul": "a @ b",
+    "to": "to convert, call the type: `float32(x)`; a device is chosen outside: `tensorlang run --device gpu`",
+    "device": "a tensor has no device: `tensorlang run --device gpu` moves the whole program",
+    "at": "`x.updated(at: i, to: v)` and `x.adding(...)` give changed copies", "masked_fill": "where(mask, value, x)",
+    "add add_ sub sub_ mul mul_ div div_": "use an operator, and bind its result: `x = x + 1`",
+    "expand broadcast_to": "x.broadcasted(to: <4, 2, 3>)",
+    "eval train": "remove it: `training` is true only inside a trainer's loss and `inTraining[f]`",
+    "weight bias state_dict": 'write `variables[layer]` for all of its variables, or `variables[layer]["layer.w"]`',
     "std": "x.standardDeviation()", "var": "x.variance()", "prod": "x.product()", "cumsum": "x.cumulativeSum()",
     "sort": "x.sorted()", "square": "x.squared()", "flip": "x.reversed(alongAxes: 0)",
     "item numpy tolist cpu cuda copy clone contiguous": "remove it: `x` is a value, and can be used as it is",
@@ -57,12 +72,25 @@ _KEYWORDS = {
     "axis axes dim dims": ("alongAxis", "alongAxes", "axis", "at", "permutation"),
     "lr learning_rate learningRate p": ("rate",),
     "shape size newshape": ("to", "shape"),
-    "in_features": ("inputs",),
-    "out_features units": ("outputs",),
-    "params parameters": ("wrt",),
+    "in_features in_channels": ("inputs",),
+    "out_features out_channels units": ("outputs",),
+    "kernel_size": ("size",),
+    "params parameters argnums": ("wrt",),
     "min": ("low",),
     "max": ("high",),
 }
+_NEEDLESS_KEYWORDS = {
+    "requires_grad": "remove it: `grad[f]` differentiates by any input, and a trainer by each `var`",
+    "has_aux": "remove it: the first output is differentiated, and `valueAndGrad[f]` gives the others too",
+    "device": _MEMBERS["device"],
+}
+CALL_HINTS = _table({
+    "range": "write `a + step * range(count)`, or `for i in a..b` in a loop",
+    "transposed": "write `x.swappingAxes(0, 1)` for two axes, or `x.transposed(permutation: {0, 2, 1})`",
+    "uniform": "write `low + (high - low) * random.uniform(<2, 3>)`, where the shape is one value",
+    "normal": "write `mean + deviation * random.normal(<2, 3>)`, where the shape is one value",
+})  # fmt: skip
+"""For a wrong number of inputs to a library function whose namesake elsewhere takes others."""
 _HOMES = (
     ("_methods", "x.{}()"),
     ("_properties", "x.{}"),
@@ -77,7 +105,7 @@ def _elsewhere(library: Namespace, name: str) -> str | None:
     if name.startswith("_"):
         return None
     if name in library.names:
-        return f"write `{name}(...)`"
+        return f"write `{name}{'(...)' * isinstance(library.get(name), Function)}`"
     forms = [form.format(name) for module, form in _HOMES if name in library.get(module).names]
     return f"write `{forms[0]}`" if forms else None
 
@@ -98,7 +126,9 @@ def member_hint(library: Namespace, name: str) -> str:
     if name in _MEMBERS:
         return _MEMBERS[name]
     if name in library.names and not name.startswith("_"):
-        return f"write `{name}(x)`"
+        function = library.get(name)
+        inputs = function.tree.inputs or () if isinstance(function, Closure) else ()
+        return f"write `{name}(x{', ...' * (len(inputs) > 1)})`"
     members = library.get("_methods").names | library.get("_properties").names
     close = _elsewhere(library, name) or _NAMES.get(name) or nearest(name, members)
     return close or "a bundle's output is read as `r:name`; docs/library.md lists the methods"
@@ -119,4 +149,4 @@ def keyword_hint(keyword: str, known: Collection[str]) -> str | None:
     meant = [
         name for habits, names in _KEYWORDS.items() if keyword in habits.split() for name in names if name in known
     ]
-    return f"write `{meant[0]}:`" if meant else nearest(keyword, known)
+    return f"write `{meant[0]}:`" if meant else _NEEDLESS_KEYWORDS.get(keyword) or nearest(keyword, known)
