@@ -185,6 +185,7 @@ def test_hover(editor):
     assert "float32<3, n>" in editor.hover("func f(x float32<n, 3>) { emit |t = x.transposed() }")
     assert editor.hover('|s = "```"').startswith("``````tensorlang")
     assert editor.hover("// a com|ment") is None
+    assert editor.hover("/// Gives <n>, or `<b>`.\nfunc f(x) { emit x }\n|f(1)").endswith("Gives &lt;n>, or `<b>`.")
 
 
 def test_inlay_hints(editor):

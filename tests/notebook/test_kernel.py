@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,16 @@ def test_text_and_pictures_come_in_order(client):
     _, outputs = execute(client, "for i in 0..2 { print(i); plot([1, i]) }")
     texts = [content.get("text") or base64.b64decode(content["data"]["image/png"])[1:4] for _, content in outputs]
     assert "".join(text if isinstance(text, str) else text.decode() for text in texts) == "0\nPNG1\nPNG"
+
+
+def test_only_a_graph_is_sent_as_markup(client):
+    def kinds(code):
+        return set(execute(client, code)[1][-1][1]["data"])
+
+    execute(client, "/// <svg><text>mine</text></svg>\nfunc marked(x) { emit x * x }")
+    assert kinds(":doc marked") == {"text/plain"}
+    if shutil.which("dot"):
+        assert kinds(":show marked --as svg") == {"text/plain", "image/svg+xml"}
 
 
 def test_completion_inspection_and_completeness(client):

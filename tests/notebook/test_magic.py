@@ -15,6 +15,8 @@ CELLS = {
     "error": "%%tensorlang\nearly = 1\nb + [1, 2]",
     "no tensor": "%%tensorlang\nwords",
     "after": "print(early, w, n)",
+    "stopper": "import signal\nsignal.signal(signal.SIGALRM, signal.default_int_handler); signal.alarm(2)",
+    "interrupted": "%%tensorlang\nfor k = 0.0; k >= 0 { emit k = sin(k) + 2 }",
     "picture": "%%tensorlang\nplot(a, b)",
 }
 
@@ -42,6 +44,7 @@ def test_names_go_both_ways(outputs):
 def test_errors_show_no_python_traceback(outputs):
     assert outputs["error"][0].traceback[0].startswith("error: ") and " 2 | b + [1, 2]" in outputs["error"][0].traceback
     assert outputs["no tensor"][0].traceback[0].startswith("error: Python's `words` has the element type")
+    assert outputs["interrupted"][0].traceback == ["error: interrupted"]
 
 
 def test_pictures_are_inline(outputs):

@@ -36,6 +36,12 @@ def test_without_input_the_program_runs_on(piped, text):
     assert status == 0 and out.startswith("32.0 4.0 ") and err.count("stopped at a breakpoint") == 1
 
 
+def test_names_include_later_functions_and_c_is_explained(piped):
+    program = "breakpoint()\nfunc later(x) { emit x }"
+    _, out, err = piped(":names\nc\n", "run", "a.tl", "--backend", "reference", program=program)
+    assert out == "later  later(x)\n" and "a command starts with a colon: `:continue`" in err
+
+
 def test_where_and_quit(piped):
     status, out, err = piped(":where\n:quit\n", "run", "a.tl", "--debug", "--backend", "reference", program=LOOP)
     assert status == 1 and "a.tl:8:5 in power" in out and "called from a.tl:12:7" in out and "32.0" not in out

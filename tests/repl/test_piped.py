@@ -47,6 +47,27 @@ def test_an_error_shows_the_lines_of_earlier_entries(piped):
     assert "called from <entry 3>:2:8 in h\n 2 |   emit g(i)\n" in err
 
 
+def test_show_takes_the_options_of_the_command_line(piped):
+    define = "func f(x, y) { emit x @ y }\nfunc cube(x) { emit x ** 3 }\n"
+    _, out, _ = piped(define + ':show f --input "x=float32<4, 2>" --as summary --input y=float32<2, 3>')
+    assert "output result float32<4, 3>" in out
+    assert "emit 3 * " in piped(define + ":show grad[cube] --simplify")[1]
+    for options, error in [("--input x", "a name and a type"), ("--as", "a value"), ("--simplify ir", "no value")]:
+        assert f"takes {error}" in piped(f"{define}:show cube {options}")[2]
+
+
+@pytest.mark.parametrize(
+    "text, fix",
+    [("exit", ":quit"), ("quit()", ":quit"), ("help(exp)", ":doc exp"), ("nn.relu?", ":doc nn.relu"), ("_", "^")],
+)
+def test_habits_from_other_prompts(piped, text, fix):
+    assert piped(text)[2].endswith(f"`{fix}`\n")
+
+
+def test_a_bound_name_is_no_habit(piped):
+    assert piped("q = 3\nq\nfunc help(x) { emit x }\nhelp(q)") == (0, "3\n3\n", "")
+
+
 def test_commands(piped):
     text = '/// Adds one.\nfunc f(x) { print("ran"); emit x + 1 }\n:doc f\n:type f(zeros(<2, 3>))\n:time 6 * 7\n:q\n1'
     status, out, err = piped(text)

@@ -23,8 +23,16 @@ from tensorlang.repl.entries import COMMANDS, indentation, is_unfinished, split_
 Message = dict[str, Any]
 
 
+class _Drawing(str):
+    """An answer that is SVG. No other is sent as markup, whatever it looks like."""
+
+
 class _Cells(Console):
     commands = {name: command for name, command in COMMANDS.items() if name != "quit"}  # noqa: RUF012
+
+    def do_show(self, text: str) -> str:
+        form, shown = self.view(text)
+        return _Drawing(shown) if form == "svg" else shown
 
 
 class TensorlangKernel(Kernel):
@@ -76,7 +84,7 @@ class TensorlangKernel(Kernel):
             self._publish("error", failure)
             return {"status": "error", **count, **failure}
         if answer and not silent and not code.rstrip().endswith(";"):
-            data = {"text/plain": answer} | ({"image/svg+xml": answer} if re.search(r"</svg>\s*\Z", answer) else {})
+            data = {"text/plain": answer} | ({"image/svg+xml": answer} if isinstance(answer, _Drawing) else {})
             self._publish("execute_result", {**count, "data": data, "metadata": {}})
         return {"status": "ok", **count, "payload": [], "user_expressions": {}}
 

@@ -11,7 +11,7 @@ from IPython.display import Image, display
 from tensorlang.api import Module, Tensor
 from tensorlang.api.arguments import as_array, is_typed
 from tensorlang.api.interactive import Interactive
-from tensorlang.diagnostics import CompileError, Error
+from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate.python_calls import from_python
 from tensorlang.elaborate.values import Invalid, Namespace, Value, single
 from tensorlang.host import drawing
@@ -46,7 +46,7 @@ class Magic:
                 shown = self._interactive.run(body)
             finally:
                 self._give(before)
-        except Error as error:
+        except (Exception, KeyboardInterrupt) as error:
             raise CellError(self._interactive.explain(error)) from None
         if shown and not shown.name and not cell.rstrip().endswith(";"):
             print(shown.typed())

@@ -76,9 +76,16 @@ def _some(texts: Iterable[str], most: int) -> list[str]:
     return distinct[:most] + ["..."] * (len(distinct) > most)
 
 
+def _prose(comment: str) -> str:
+    """A comment as Markdown in which a shape such as <n> is not an HTML tag."""
+    return re.sub(r"(`+).*?\1|\\.|(<)", lambda match: "&lt;" if match[2] else match[0], comment, flags=re.DOTALL)
+
+
 def _markdown(code: str, prose: str) -> types.MarkupContent:
     fence = "```" + max(re.findall("`*", code), key=len)  # longer than any in the code
-    return types.MarkupContent(types.MarkupKind.Markdown, f"{fence}tensorlang\n{code}\n{fence}\n\n{prose}".rstrip())
+    return types.MarkupContent(
+        types.MarkupKind.Markdown, f"{fence}tensorlang\n{code}\n{fence}\n\n{_prose(prose)}".rstrip()
+    )
 
 
 def hover(document: Document, position: types.Position) -> types.Hover | None:
@@ -141,7 +148,7 @@ def completion(document: Document, position: types.Position) -> list[types.Compl
     for rank, (name, kind, doc) in enumerate(found):
         detail, _, prose = doc.partition("\n\n")
         item = types.CompletionItem(name.rstrip(), kind=_KINDS[kind], detail=detail or None, sort_text=f"{rank:05}")
-        item.documentation = types.MarkupContent(types.MarkupKind.Markdown, prose) if prose else None
+        item.documentation = types.MarkupContent(types.MarkupKind.Markdown, _prose(prose)) if prose else None
         item.text_edit = types.TextEdit(replaced, name)
         items.append(item)
     return items
