@@ -1,6 +1,7 @@
 """The XLA back end on one device. `TENSORLANG_TEST_DEVICE=gpu` runs these on a GPU."""
 
 import os
+import re
 import signal
 import threading
 from unittest import mock
@@ -59,16 +60,43 @@ def test_random_programs_lower_for_cuda_and_run(seed, monkeypatch):
     assert "func.func public @main" in for_cuda(runner)
 
 
-def test_a_training_loop_for_cuda_calls_the_host_only_for_its_effect():
+@pytest.fixture(scope="module")
+def training_loop():
     m = load("""
         model = nn.Conv2D[inputs: 1, outputs: 2, size: 3] -> nn.maxPool -> nn.flatten -> nn.Dense[inputs: 8, outputs: 3]
         learn = train.Adam[loss: func(x, y) { emit nn.crossEntropy(model(x), y) }, rate: 0.1]
         func fit(x, y) { for i in 0..2 { progress(i, 2, loss: learn(x, y)) } }""")
     m.fit(np.ones((2, 4, 4, 1), np.float32), np.zeros(2, np.int32))
-    text = for_cuda(runner_of(m.fit))
+    return runner_of(m.fit)
+
+
+def test_a_training_loop_for_cuda_calls_the_host_only_for_its_effect(training_loop):
+    text = for_cuda(training_loop)
     assert text.count("xla_ffi_python_gpu_callback") == 1
     products = [line for line in text.splitlines() if "dot_general" in line or "stablehlo.convolution" in line]
     assert products and all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's compiler chooses its own layouts")
+def test_convolutions_in_a_loop_have_the_layout_that_is_quick_on_a_cpu(training_loop):
+    layouts = re.findall(r"dim_labels=([\w>-]+)", training_loop.careful.as_text())
+    assert len(layouts) > 1 and set(layouts) == {"b01f_01io->b01f"}
+
+
+@pytest.mark.parametrize(
+    ("window", "groups"),
+    [
+        (Window((9,), (3,), (4,), (2,), ((5, 0),)), 1),
+        (Window((7, 6), (2, 3), (3, 1), (1, 2), ((0, 0), (1, 6))), 2),
+        (Window((4, 5, 3), (2, 1, 3), (1, 3, 2), (2, 1, 1), ((1, 1), (0, 0), (2, 0))), 6),
+    ],
+)
+def test_the_gradients_of_a_convolution(window, groups):
+    shapes = (2, *window.space, 6), (*window.taps, 6 // groups, 12), (2, *window.places, 12)
+    agrees(
+        lambda x, w, y: [conv(w, y, window, groups, "input"), conv(x, y, window, groups, "kernel")],
+        *(np.random.default_rng(0).integers(-9, 9, shape).astype("f") for shape in shapes),
+    )
 
 
 def test_products_are_rounded_only_on_request():

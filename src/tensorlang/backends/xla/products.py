@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from tensorlang.backends.xla.convolutions import Convolution
 from tensorlang.backends.xla.elementwise import widened
 from tensorlang.backends.xla.library import Tensor, jax, jnp, lax
 from tensorlang.backends.xla.lowering import Lowering, rule
@@ -49,23 +50,17 @@ def _conv(
 ) -> Tensor:
     if lower.target.on_cpu:  # a GPU adds up half-precision terms in float32 by itself
         a, b = widened(a, node.dtype), widened(b, node.dtype)
-    rank = a.ndim
-    images = (0, rank - 1, *range(1, rank - 1))
-    convolve = partial(
-        lax.conv_general_dilated,
-        window_strides=window.strides,
-        padding=window.padding,
-        rhs_dilation=window.dilations,
-        dimension_numbers=lax.ConvDimensionNumbers(images, (rank - 1, rank - 2, *range(rank - 2)), images),
-        feature_group_count=groups,
-        precision=_PRECISIONS[lower.target.precision],
-    )
+    convolution = Convolution(window, groups, _PRECISIONS[lower.target.precision])
     unknown = jax.ShapeDtypeStruct(lower.target.shape(node.shape), a.dtype)
 
     def bilinear(p: Tensor, q: Tensor) -> Tensor:
         if solve == "output":
-            return convolve(p, q)
-        return jax.linear_transpose(lambda x: convolve(x, p) if solve == "input" else convolve(p, x), unknown)(q)[0]
+            return convolution.output(p, q)
+        if lower.target.on_cpu:
+            return convolution.input(p, q) if solve == "input" else convolution.kernel(p, q)
+        # JAX's own forms are those that a GPU's compiler recognises.
+        forward = partial(convolution.output, kernel=p) if solve == "input" else partial(convolution.output, p)
+        return jax.linear_transpose(forward, unknown)(q)[0]
 
     plain = bilinear(a, b)
     return _guarded(lower, bilinear, a, b, guards, plain, plain).astype(node.dtype.numpy)
