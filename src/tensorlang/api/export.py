@@ -72,13 +72,15 @@ def export(
     chosen.require_all_used()
     if restore is not None:
         _restore(session.cx, variables_of(entries), restore)
+    options = module._runtime.options
+    warnings = ["what is built does not check for NaN; only the file's own statements were checked"] * options.check_nan
     if target in LIBRARY_TARGETS:
         from tensorlang.backends.native.shipping.files import ship
 
-        stem, threads = module._namespace.name, module._runtime.options.threads
-        return ship(entries, as_path(fspath(path)), stem, target, cpu=cpu, threads=threads, executable=executable)
+        folder, stem = as_path(fspath(path)), module._namespace.name
+        return warnings + ship(entries, folder, stem, target, cpu=cpu, threads=options.threads, executable=executable)
     files = import_module(f"tensorlang.backends.{TARGETS[target]}.files")
-    warnings: list[str] = getattr(files, target)(entries, as_path(fspath(path)))
+    warnings += getattr(files, target)(entries, as_path(fspath(path)))
     return warnings
 
 

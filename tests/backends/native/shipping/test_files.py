@@ -137,6 +137,11 @@ def test_wrong_calls(options, tmp_path):
     assert tensorlang_build(tmp_path / "model.tl", "--output", tmp_path / "out", *options) == 2
 
 
+def test_check_nan_warns_that_it_does_not_reach_the_library(tmp_path, capsys):
+    build(tmp_path, "func F(x float32<2>) { emit log(x) }", "wasm32", "--check-nan")
+    assert "warning: what is built does not check for NaN" in capsys.readouterr().err
+
+
 def test_the_command_offers_every_target():
     (option,) = (param for param in command.params if param.name == "target")
     assert list(option.type.choices) == [*LIBRARY_TARGETS, *TARGETS]

@@ -77,6 +77,22 @@ def test_contexts_learn_apart_and_a_failure_is_that_of_run(target, tmp_path):
     assert "called from" in failure
 
 
+def test_each_kind_of_failure_has_the_fix_that_run_gives(tmp_path):
+    need_target("native")
+    bodies = {"Divide": "emit floorDiv(7, i)", "Bare": "assert(i > 0)", "Shown": "assert(i > 0, i)"}
+    build(tmp_path, "\n".join(f"func {name}(i int32<>) {{ {body} }}" for name, body in bodies.items()))
+    library, module = ctypes.CDLL(str(tmp_path / "libmodel.so")), tensorlang.load(tmp_path / "model.tl")
+    library.model_create.restype, library.model_error.restype = ctypes.c_void_p, ctypes.c_char_p
+    context, zero = ctypes.c_void_p(library.model_create()), ctypes.c_int32(0)
+    for name in bodies:
+        assert library[f"model_{name}"](context, ctypes.byref(zero), ctypes.byref(ctypes.c_int32()))
+        with pytest.raises(tensorlang.RunError) as error:
+            module[name](np.int32(0))
+        assert library.model_error(context).decode() == str(error.value)
+        assert ("help:" in str(error.value)) == (name != "Shown")
+    library.model_destroy(context)
+
+
 def test_threads_with_their_own_contexts_get_the_same_bits(built):
     steps = """
     #include <pthread.h>
@@ -163,7 +179,7 @@ def test_a_forked_child_can_use_and_destroy_what_it_inherits(built):
     assert run("native", built, "driver", TENSORLANG_THREADS="3").stdout == "11"
 
 
-def test_only_the_weights_that_change_are_in_a_context_and_each_is_stored_once(built):
+def test_a_weight_that_is_only_read_is_not_in_a_context_and_each_is_stored_once(built):
     context = int(re.search(r"([\d,]+) bytes", (built / "model.h").read_text())[1].replace(",", ""))
     assert 4 * 256 * 256 < context < 4 * 1024 * 1024
     assert 0 < (built / "libmodel.so").stat().st_size - 4 * (256**2 + 1024**2) < 200_000

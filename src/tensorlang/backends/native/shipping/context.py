@@ -1,4 +1,4 @@
-"""The start of a library's context. Its tables, the variables that change and the arena follow."""
+"""The start of a library's context. Tables, packed weights, the variables that change and the arena follow."""
 
 from __future__ import annotations
 

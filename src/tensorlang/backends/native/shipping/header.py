@@ -29,7 +29,9 @@ _TEMPLATE = """\
 extern "C" {{
 #endif
 
-/* The variables that calls update, and their working memory: {size:,} bytes. */
+/* It takes {library.context_bytes:,} bytes: {library.variable_bytes:,} for the variables that calls update,
+ * {library.packed_bytes:,} for packed copies of weights, and the rest as working memory.
+ */
 typedef struct {prefix}_context {prefix}_context;
 
 /* A new context, or NULL if memory is short or the processor is too old. Then {prefix}_error(NULL) says why. */
@@ -53,8 +55,7 @@ const char *{prefix}_error({prefix}_context *context);
 def header(library: Library, platform: str) -> str:
     entries = library.entries.items()
     functions = ("\n".join(_declaration(library.prefix, library.functions[name], entry)) for name, entry in entries)
-    size = library.context_bytes
-    return _TEMPLATE.format(prefix=library.prefix, platform=platform, size=size, functions="\n".join(functions))
+    return _TEMPLATE.format(prefix=library.prefix, platform=platform, library=library, functions="\n".join(functions))
 
 
 def _c_type(dtype: DType) -> str:

@@ -17,7 +17,7 @@ from tensorlang.backends.native.shipping.context import Context, context_layout
 from tensorlang.backends.native.shipping.sites import Sites, refuse_python
 from tensorlang.backends.native.shipping.weights import Weights, as_bytes
 from tensorlang.diagnostics import CompileError
-from tensorlang.ir import Variable
+from tensorlang.ir import Node, Variable
 from tensorlang.ir.program import ALIGNMENT
 from tensorlang.transforms import prepare
 
@@ -55,18 +55,22 @@ class Library:
         (poll := Code(module, [PTR], I32)).ret(poll.constant(I32, 0))
         module.define(poll, "tl_poll", "alwaysinline")
         sites, self._functions = Sites(module, self._layout, every_site), []
+        packed: dict[tuple[Variable | Node, tuple[int, ...]], int] = {}
         for name, interface, each in zip(self.functions.values(), interfaces, built):
             sites.define(f"{name}.host", list(interface.sites))
             module.include(each.module, {"main": f"{name}.main", "tl_host": f"{name}.host"})
             derived = [self._shared(variable, WORD) for variable in interface.stamped]
-            derived += [self._shared((interface.sources[copy.source], copy.form), copy.bytes) for copy in each.kept]
+            copies = {(interface.sources[copy.source], copy.form): copy.bytes for copy in each.kept}
+            derived += [self._shared(key, count) for key, count in copies.items()]
+            packed |= copies
             table = self._layout.take(WORD * (interface.kept_slot + len(each.kept)))
             self._functions.append(_Function(name, interface, derived, table))
 
         updated = {variable: None for program in programs for variable in program.writes}
         self._updated = {variable: self._layout.take(variable.storage.nbytes) for variable in updated}
         self._arena = self._layout.take(max(each.arena_bytes for each in built))
-        self.context_bytes = self._layout.bytes
+        self.context_bytes, self.packed_bytes = self._layout.bytes, sum(packed.values())
+        self.variable_bytes = sum(variable.storage.nbytes for variable in updated)
         if self.context_bytes >= 1 << (31 if target.is_wasm else 48):
             raise CompileError(
                 f"a context would need {self.context_bytes >> 20:,} MiB, more than the target can address"
