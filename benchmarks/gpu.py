@@ -10,7 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from xla import MAIN, comparison, publish
+from tables import publish
+from xla import MAIN, comparison
 
 ROOT = Path(__file__).parent.parent
 
@@ -30,7 +31,7 @@ def main():
     if python("-c", "import torch; assert torch.cuda.is_available()").returncode:
         print(f"skipped {peers.pop()}: there is no CUDA build of PyTorch")
     print(text := comparison(MAIN, "gpu", peers))
-    publish("gpu", f"On {found.stdout.splitlines()[0].split('  ')[1]}:\n\n{text}")
+    publish("scaling.md", "gpu", f"On {found.stdout.splitlines()[0].split('  ')[1]}:\n\n{text}")
     sys.exit(tests.returncode)
 
 

@@ -8,7 +8,6 @@ Run nothing else meanwhile: beside other work, a peer's thread pool can be a hun
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
@@ -18,11 +17,10 @@ from statistics import geometric_mean
 
 import numpy as np
 from measure import measure
-from tables import speeds, table
+from tables import publish, speeds, table
 
 from examples import examples_table
 
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 EXPORTED = Path(__file__).with_name("exported.py")
 MAIN = ["mlp", "lenet", "lstm", "gpt", "nbody", "pendulum", "rows", "infer", "matmul"]
 KINDS = ["embedding", "strided", "depthwise", "mlp:float64", "nbody:float64", "matmul:float64"]
@@ -103,13 +101,6 @@ TABLES = {
 }
 
 
-def publish(name, text):
-    """Put a table between its markers."""
-    print(f"\n{text}\n", flush=True)
-    pattern = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    PAGE.write_text(re.sub(pattern, lambda _: text + "\n", PAGE.read_text("utf-8"), count=1), "utf-8")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("specs", nargs="*", metavar="WORKLOAD[:SIZE=N,...][,float64]")
@@ -120,7 +111,8 @@ def main():
         return
     for chosen in args.table or TABLES:
         for name, text in TABLES[chosen]().items():
-            publish(name, text)
+            print(f"\n{text}\n", flush=True)
+            publish("performance.md", name, text)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,7 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from tables import table
-from xla import publish
+from tables import publish, table
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "mnist.tl"
 PROGRAM = """
@@ -82,7 +81,7 @@ def main():
     for name, text in tables.items():
         print(f"{text}\n")
         if len(sys.argv) == 1:
-            publish(name, text)
+            publish("scaling.md", name, text)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Times a built library at batch 1 beside `run`, LiteRT and ONNX Runtime: python benchmarks/shipped.py
 
 All four are called from Python. Each peer converts its own model, and gets the better of one thread and all.
+With no options, it rewrites the table in docs/deployment.md.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import ctypes
 import io
 import os
 import statistics
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -17,7 +19,7 @@ from pathlib import Path
 import contenders
 import numpy as np
 import workloads
-from tables import table
+from tables import publish, table
 
 import tensorlang
 from tensorlang.api.export import export
@@ -127,7 +129,9 @@ def main():
         others = (f"{other:.1f} ({other / times[0]:.2f}x)" for other in times[1:])
         rows.append([name, f"{beyond / 1000:.0f}", f"{times[0]:.1f}", *others])
     columns = ["model", "KB beyond the weights", "library, µs", "`run`, µs", "LiteRT, µs", "ONNX Runtime, µs"]
-    print(table(columns, rows))
+    print(text := table(columns, rows))
+    if len(sys.argv) == 1:
+        publish("deployment.md", "shipped", text)
 
 
 if __name__ == "__main__":

@@ -21,9 +21,8 @@ import contenders
 import numpy as np
 import workloads
 from measure import seconds_a_call
-from tables import table
+from tables import publish, table
 
-PAGE = Path(__file__).parent.parent / "docs" / "scaling.md"
 MAIN = ["mlp", "lenet", "lstm", "gpt", "nbody", "pendulum", "rows", "infer", "matmul"]
 
 
@@ -101,19 +100,13 @@ def comparison(specs, device="cpu", peers=("JAX", "JAX, queued")):
     return table(["workload", "Tensorlang, ms", *(f"{peer}, ms" for peer in peers)], rows)
 
 
-def publish(name, text):
-    """Put a table between its markers."""
-    before, marker, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->\n")
-    PAGE.write_text(f"{before}{marker}{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("specs", nargs="*", metavar="WORKLOAD[:SIZE=N,...][,float64]")
     specs = parser.parse_args().specs
     print(text := comparison(specs or MAIN))
     if not specs:
-        publish("xla", text)
+        publish("scaling.md", "xla", text)
 
 
 if __name__ == "__main__":
