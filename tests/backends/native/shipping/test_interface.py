@@ -281,3 +281,41 @@ def test_javascript_refuses_wrong_calls(tmp_path):
         "F takes (x, y), not 0 inputs",
         "this context has been destroyed",
     ]
+
+
+def test_javascript_refuses_numbers_that_a_type_cannot_hold(tmp_path):
+    need("node")
+    types = ["uint8", "int64", "bool", "float32", "float16"]
+    build(tmp_path, "\n".join(f"func {name.upper()}(x {name}<2>) {{ emit x }}" for name in types), "wasm32")
+    cases = {
+        "UINT8(new Uint8ClampedArray([0, 255]))": "0,255",
+        "UINT8([1, 256])": "cannot hold 256",
+        "UINT8(new Float32Array([1, 0.5]))": "cannot hold 0.5",
+        "INT64([-1, 2n ** 63n - 1n])": f"-1,{2**63 - 1}",
+        "INT64([1, 2n ** 63n])": f"cannot hold {2**63}",
+        "BOOL([true, 0])": "1,0",
+        "BOOL(new Uint8Array([1, 2]))": "cannot hold 2",
+        "FLOAT32([NaN, 3n])": "NaN,3",
+        "FLOAT32([1, '2'])": 'cannot hold "2"',
+        "FLOAT32([1, undefined])": "cannot hold undefined",
+        "FLOAT16(new Uint16Array([1, 2]))": "1,2",
+        "FLOAT16([1, 2])": "needs its bits in a Uint16Array",
+    }
+    attempts = (f"try {{ console.log(c.{case}.join()) }} catch (e) {{ console.log(e.message) }}" for case in cases)
+    start = 'import { load } from "./model.mjs"; const c = (await load()).create();'
+    (tmp_path / "driver.mjs").write_text("\n".join([start, *attempts]))
+    lines = run("wasm32", tmp_path, "driver").stdout.splitlines()
+    assert [line.rpartition(", so it ")[2] for line in lines] == list(cases.values())
+
+
+def test_a_javascript_print_that_throws_lets_the_call_finish(tmp_path):
+    need("node")
+    build(tmp_path, "var n int32<> = 0\nfunc Step() { print(n)\n n = n + 1 }\nfunc Read() { emit n }", "wasm32")
+    (tmp_path / "driver.mjs").write_text("""
+        import { load } from "./model.mjs";
+        const context = (await load({ print: () => context.Read() })).create();
+        try { context.Step(); } catch (error) { console.log(error.message); }
+        console.log(context.Read()[0]);
+    """)
+    lines = run("wasm32", tmp_path, "driver").stdout.splitlines()
+    assert lines == ["cannot call Read while another call of this module is running", "1"]

@@ -23,6 +23,7 @@ export async function load({
 } = {}) {
   const freed = new Map(), sizes = new Map();
   const streams = [null, ...[print, progress].map((show) => ({ show, decoder: new TextDecoder(), line: "" }))];
+  let running = null; // during a call, what `print` and `progress` have thrown
   const env = {
     calloc(count, each) {
       const size = (count >>> 0) * (each >>> 0);
@@ -44,7 +45,12 @@ export async function load({
       const stream = streams[number];
       const lines = (stream.line + stream.decoder.decode(bytes(address, count), { stream: true })).split("\n");
       stream.line = lines.pop();
-      lines.forEach((line) => stream.show(line));
+      try {
+        lines.forEach((line) => stream.show(line));
+      } catch (error) {
+        if (!running) throw error;
+        running.push(error); // unwinding through the module would leave its stack and its context half changed
+      }
       return count;
     },
   };
@@ -67,6 +73,7 @@ export async function load({
   function call(context, name, values) {
     const { symbol, inputs, outputs } = entries[name];
     if (!context) throw new Error("this context has been destroyed");
+    if (running) throw new Error(`cannot call ${name} while another call of this module is running`);
     if (values.length !== inputs.length) {
       throw new TypeError(`${name} takes (${inputs.map((input) => input.name).join(", ")}), not ${values.length} inputs`);
     }
@@ -76,8 +83,14 @@ export async function load({
       next += room(tensor);
       return view;
     });
-    inputs.forEach((input, i) => views[i].set(flat(values[i], input)));
-    if (exports[symbol](context, ...views.map((view) => view.byteOffset))) throw failure(context);
+    inputs.forEach((input, i) => fill(views[i], values[i], input));
+    const thrown = (running = []);
+    try {
+      if (exports[symbol](context, ...views.map((view) => view.byteOffset))) throw failure(context);
+    } finally {
+      running = null;
+    }
+    if (thrown.length) throw thrown[0];
     const results = views.slice(inputs.length).map((view) => view.slice());
     return outputs.length > 1 ? Object.fromEntries(outputs.map((output, i) => [output.name, results[i]])) : results[0];
   }
@@ -99,13 +112,22 @@ export async function load({
 
 const elements = (tensor) => tensor.shape.reduce((product, size) => product * size, 1);
 
-function flat(value, input) {
+/** Copies an input in. A typed array would take anything, and wrap it or make it NaN without a word. */
+function fill(view, value, { name, type, shape }) {
   const numbers = ArrayBuffer.isView(value) ? value : [value].flat(Infinity);
-  if (numbers.length !== elements(input)) {
-    const type = `${input.type}<${input.shape.join(", ")}>`;
-    throw new RangeError(`${input.name} is ${type}, so it needs ${elements(input)} numbers, not ${numbers.length}`);
+  const so = (what) => `${name} is ${type}<${shape.join(", ")}>, so it ${what}`;
+  if (numbers.length !== view.length) throw new RangeError(so(`needs ${view.length} numbers, not ${numbers.length}`));
+  if (numbers instanceof view.constructor && type !== "bool") return view.set(numbers);
+  if (type.endsWith("float16")) throw new TypeError(so("needs its bits in a Uint16Array"));
+  const float = type.startsWith("float"), big = type.endsWith("int64");
+  for (let i = 0; i < view.length; i++) {
+    const number = numbers[i], kind = typeof number;
+    const valid = kind === "bigint" || kind === "boolean" || (kind === "number" && (float || Number.isInteger(number)));
+    if (valid) view[i] = big ? BigInt(number) : Number(number);
+    if (!valid || (!float && view[i] != number) || (type === "bool" && number > 1)) {
+      throw new RangeError(so(`cannot hold ${kind === "string" ? JSON.stringify(number) : String(number)}`));
+    }
   }
-  return input.type.endsWith("int64") ? Array.from(numbers, BigInt) : numbers;
 }
 
 async function read(source) {
