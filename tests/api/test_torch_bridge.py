@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx_helpers import model, saved
 
 import tensorlang
+from tensorlang.ir import DTYPES, TensorType
 
 torch = pytest.importorskip("torch")
 
@@ -139,6 +141,52 @@ def test_an_input_changed_in_place_is_noticed(m):
 def test_what_is_no_tensor_of_ours_is_refused(m, options):
     with pytest.raises(tensorlang.CompileError, match="an input"):
         m.cube.to_torch()(torch.ones(2, **options))
+
+
+def test_nested_lists_and_containers_of_parameters(m):
+    cube, x = m.cube.to_torch(), torch.nn.Parameter(leaf(2))
+    for given, copies in (([[x, x], [x, [1.0, 2.0]]], 3), (torch.nn.ParameterList([x, x]), 2)):
+        assert torch.allclose(torch.autograd.grad(cube(given).sum(), x)[0], copies * 3 * x**2)
+    y = m.affine.to_torch()(torch.nn.ParameterDict({"w": x, "b": x}), x)
+    assert torch.allclose(torch.autograd.grad(y.sum(), x)[0], 2 * x + 1)
+    with pytest.raises(tensorlang.CompileError, match="in a dictionary"):
+        cube([x, leaf(3)])
+
+
+def test_outputs_share_no_memory_with_inputs_variables_or_each_other():
+    m = tensorlang.compile("var w = [1.0]\nfunc f(x) { emit a = x; emit b = x; emit c = w; emit d = [1.0] }")
+    f, x = m.f.to_torch(), torch.ones(1)
+    for _ in range(2):
+        assert [y.add_(1).item() for y in f(x).values()] == [2] * 4
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_what_would_lose_a_derivative_or_an_input_is_refused(m):
+    cube, x = m.cube.to_torch(), torch.ones(2)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(tensorlang.CompileError, match="no forward mode"):
+        cube(torch.autograd.forward_ad.make_dual(x, x))
+    with pytest.raises(tensorlang.CompileError, match=r"`torch\.func` cannot"):
+        torch.func.vmap(cube)(x)
+    with pytest.raises(tensorlang.CompileError, match="cannot trace"):
+        torch.jit.trace(lambda x: cube(x) + 1, x)
+
+
+def test_inside_a_function_that_pytorch_compiles(m):
+    cube = m.cube.to_torch()
+    outer = torch.compile(lambda x: cube(x + 1) * 2, backend="eager")
+    for x in (leaf(2), leaf(2) * 3):
+        assert torch.allclose(torch.autograd.grad(outer(x).sum(), x)[0], 6 * (x + 1) ** 2)
+
+
+def test_an_imported_model_whose_input_decides_a_shape(tmp_path):
+    path = saved(tmp_path, model("(float[n] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }"))
+    main, x = tensorlang.load(path).Main, leaf(4, dtype=torch.float32)
+    reshaped = main.to_torch()
+    for shape in ((2, 2), (1, 4), (2, 2)):
+        y = reshaped(x, torch.tensor(shape))
+        assert y.shape == shape and torch.allclose(torch.autograd.grad(y.square().sum(), x)[0], 2 * x)
+    with pytest.raises(tensorlang.CompileError, match="must be known at compile time"):
+        main.program(np.ones(4, np.float32), TensorType(DTYPES["int64"], (2,)))
 
 
 def test_the_example_in_the_manual():

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tensorlang.api.arguments import as_array, is_typed
+from tensorlang.api.results import rebuilt
 from tensorlang.backends.xla.embedding import Embedded
 from tensorlang.backends.xla.library import Tensor, jax, jnp
 from tensorlang.diagnostics import CompileError
-from tensorlang.elaborate.values import Bundle, Value, describe, single, unwrapped
-from tensorlang.ir import DTYPES, Node, Program, TensorType, Variable, walk
+from tensorlang.elaborate.values import Value, single
+from tensorlang.ir import DTYPES, Program, TensorType, Variable, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.effects import HOST_CALL
 
@@ -38,7 +39,7 @@ def to_jax(function: Function) -> Callable[..., Any]:
             compiled[key] = _Compiled(Embedded(_pure(program), function.options.precision), list(program.reads), result)
         embedded, variables, result = compiled[key]
         outputs = embedded.function(*tensors, *(variable.storage.copy() for variable in variables))
-        return _rebuilt(single(result), iter(outputs))
+        return rebuilt(single(result), iter(outputs), "to_jax")
 
     return call
 
@@ -77,15 +78,3 @@ def _pure(program: Program) -> Program:
                 f"JAX would truncate an input, an output or a variable of {node.type}", node.origin, hint
             )
     return Program(inputs, program.outputs, {}, {}, program.effects)
-
-
-def _rebuilt(value: Value, tensors: Iterator[Tensor]) -> Any:
-    """A result as dictionaries and lists, with the next of `tensors` for each of its nodes."""
-    value = unwrapped(value)
-    if isinstance(value, Bundle):
-        return {str(key): _rebuilt(entry, tensors) for key, entry in value.entries.items()}
-    if isinstance(value, tuple):
-        return [_rebuilt(single(entry), tensors) for entry in value]
-    if not isinstance(value, Node):
-        raise CompileError(f"`to_jax` cannot give {describe(value)} to JAX")
-    return next(tensors)

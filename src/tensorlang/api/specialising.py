@@ -34,7 +34,8 @@ class Specialising(Function):
         given: list[tuple[int | str, Any]] = [*enumerate(args), *keywords.items()]
         for key, value in given:
             form = self._form(key, value, arrays)
-            forms.append(constant(arrays.pop()) if key in self._needed and _is_small(form) else form)
+            is_fixed = key in self._needed and _is_small(form) and form is not value
+            forms.append(constant(arrays.pop()) if is_fixed else form)
         return forms
 
     def _specialise(self, forms: list[Hashable], keywords: Collection[str]) -> tuple[Program, Value]:
@@ -47,7 +48,7 @@ class Specialising(Function):
             if not needed or len(needed) < len(error.params):
                 raise
             self._needed.update(needed)
-            raise _Again from None
+            raise _Again(error) from None
         return replace(program, inputs=tuple(node for node in program.inputs if node.op is PARAM)), result
 
     def _convert_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -58,15 +59,20 @@ class Specialising(Function):
                 continue
 
     def check(self, /, *args: Any, **keywords: Any) -> None:
+        self.program(*args, **keywords)
+
+    def program(self, /, *args: Any, **keywords: Any) -> tuple[Program, Value]:
+        given: dict[int | str, Any] = dict([*enumerate(args), *keywords.items()])
         while True:
             try:
-                return super().check(*args, **keywords)
-            except _Again:
-                continue
+                return super().program(*args, **keywords)
+            except _Again as again:
+                if any(isinstance(given.get(key), TensorType) for key in self._needed):  # so it has no value
+                    raise again.args[0] from None
 
 
 class _Again(Exception):
-    """More inputs are now known to be needed."""
+    """More inputs are now known to be needed. Its argument is the error that showed it."""
 
 
 def _is_small(form: Hashable) -> bool:

@@ -6,7 +6,7 @@ variables had. It is applied just as the first is, and so can be differentiated 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from importlib import import_module
@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorlang.api.arguments import as_array
+from tensorlang.api.results import rebuilt
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import CompileError
-from tensorlang.elaborate.values import Bundle, Value, describe, single, unwrapped
-from tensorlang.ir import Array, Executable, Node, Program, Variable, param, substitute, walk
+from tensorlang.elaborate.values import Value, single
+from tensorlang.ir import Array, Executable, Program, Variable, param, substitute, walk
 from tensorlang.ir.ops.effects import HOST_CALL, start
 from tensorlang.ir.types import bfloat16
 from tensorlang.transforms import vjp
@@ -40,16 +41,25 @@ def to_torch(function: Function) -> Callable[..., Any]:
     runtime = function._runtime
 
     def call(*args: Any, **keywords: Any) -> Any:
+        # `torch.compile` cannot look inside, and compiles the code around a call. Disabling it at once would import it.
+        return (torch.compiler.disable(run) if torch.compiler.is_compiling() else run)(*args, **keywords)
+
+    def run(*args: Any, **keywords: Any) -> Any:
+        if torch.jit.is_tracing():
+            hint = "export the Tensorlang function with `build --target onnx`"
+            raise CompileError("PyTorch cannot trace this call: it would keep the results as constants", hint=hint)
         sources: dict[int, Any] = {}
         args, keywords = tuple(_as_arrays(x, sources) for x in args), _as_arrays(keywords, sources)
         arrays: list[Array] = []
         if (key := (*function._forms(args, keywords, arrays), *keywords)) not in compiled:
             program, result = function.program(*args, **keywords)
+            arrays.clear()  # an input that has turned out to decide a shape is now part of the key
+            key = *function._forms(args, keywords, arrays), *keywords
             turn = runtime.environment.updating if runtime.session.cx.takes_turns(program) else nullcontext()
             compiled[key] = _Pass(program, function.options, turn), single(result)
         forward, result = compiled[key]
         tensors = [sources[id(array)] if id(array) in sources else _tensor(array.copy()) for array in arrays]
-        return _rebuilt(result, iter(forward.apply(tensors, arrays)))
+        return rebuilt(result, iter(forward.apply(tensors, arrays)), "to_torch")
 
     return call
 
@@ -132,24 +142,29 @@ def _tensor(array: Array) -> Any:
 
 def _as_arrays(value: Any, sources: dict[int, Any]) -> Any:
     """An argument with an array for each tensor. `sources` leads back from the arrays' identities."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping | torch.nn.ParameterDict):
         return {key: _as_arrays(entry, sources) for key, entry in value.items()}
-    if isinstance(value, list | tuple) and any(isinstance(entry, torch.Tensor) for entry in value):
-        value = torch.stack([torch.as_tensor(entry) for entry in value])  # or the entries would lose their gradients
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value := _stacked(value), torch.Tensor):
         return value
+    if torch._C._functorch.is_functorch_wrapped_tensor(value):
+        hint = "use `torch.autograd`, or apply `grad`, `jvp` or `vmap` in Tensorlang"
+        raise CompileError("`torch.func` cannot transform a Tensorlang function", hint=hint)
+    if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+        raise CompileError("an input has a tangent, and `to_torch` has no forward mode", hint="use `jvp` in Tensorlang")
     array = _array(value)
     sources[id(array)] = value
     return array
 
 
-def _rebuilt(value: Value, tensors: Iterator[Any]) -> Any:
-    """A result as dictionaries and lists, with the next of `tensors` for each of its nodes."""
-    value = unwrapped(value)
-    if isinstance(value, Bundle):
-        return {str(key): _rebuilt(entry, tensors) for key, entry in value.entries.items()}
-    if isinstance(value, tuple):
-        return [_rebuilt(single(entry), tensors) for entry in value]
-    if not isinstance(value, Node):
-        raise CompileError(f"`to_torch` cannot give {describe(value)} to PyTorch")
-    return next(tensors)
+def _stacked(value: Any) -> Any:
+    """Lists with tensors in them are joined by PyTorch, or the entries would lose their gradients."""
+    if not isinstance(value, list | tuple | torch.nn.ParameterList):
+        return value
+    entries = list(map(_stacked, value))
+    if not any(isinstance(entry, torch.Tensor) for entry in entries):
+        return value
+    try:
+        return torch.stack(list(map(torch.as_tensor, entries)))
+    except (RuntimeError, TypeError, ValueError) as error:
+        hint = "a list is one tensor, so pass tensors of different shapes in a dictionary"
+        raise CompileError(f"an input cannot be a tensor: {error}", hint=hint) from None
