@@ -78,6 +78,24 @@ PROGRAMS = {
           emit mean = x.mean(squeezingAxes: {0, 1})
           emit padded = pad(x, {{0, 0}, {1, 2}, {0, 0}}).cumulativeSum(alongAxis: 1)
         }""",
+    "margins": """
+        func F(x float32<n, m, 4>) {
+          emit edge = pad(x, {0, {1, 2}, 1}, mode: "edge")
+          emit reflect = pad(x, {0, {1, 2}, 1}, mode: "reflect")
+          emit wrap = pad(x, {0, {1, 2}, 1}, mode: "wrap")
+          emit top = x.topK(1, alongAxis: 1):values
+          emit two = concat({x, x + 1}, axis: 1).topK(2, alongAxis: 1):indices
+        }""",
+    "nesting": """
+        func F(x float32<n, m, 4>) {
+          r = for i in 0..n; s = 0.0 {
+            yield row = (for j in 0..m { yield z = if x[i, j, 0] > 0 { x[i, j] } else { x[0, 0] - j } }):z
+            emit s = (for j in 0..i; t = s { emit t = t + x[j, 0, 0] }):t
+          }
+          emit table = r:row
+          emit triangle = r:s
+          emit doubled = vmap[func(r) { emit (for y = abs(r) + 0.1; y.sum() < 20 { emit y = y * 2 }):y }](x)
+        }""",
     "pooling": """
         func F(x float32<n, m, 4>) {
           image = x.reshaped(to: <n * m, 2, 2, 1>)

@@ -32,9 +32,9 @@ func unstack(x, axis = 0) {
 
 // The elements that `positions`, which may lie outside the axis, stand for in a mode of `pad`.
 func _folded(positions, size, mode) {
-  emit if mode == "edge" || size == 1 { clip(positions, 0, size - 1) }
+  emit if mode == "edge" { clip(positions, 0, size - 1) }
     else if mode == "wrap" { positions % size }
-    else { size - 1 - abs(positions % (2 * size - 2) - (size - 1)) }
+    else { size - 1 - abs(positions % max(2 * size - 2, 1) - (size - 1)) }
 }
 
 /// `x` with more elements around it. `widths` is one number, or a list with a number or a `{before, after}` for each
@@ -59,8 +59,8 @@ func pad(x, widths, value = x.dtype(0), mode = "constant") {
     __pad(x, value, r:starts, r:shape)
   } else {
     grown = for axis, size in x.shape; y = x {
-      if r:shape[axis] != size {
-        if size == 0 { __error("an empty axis has no elements to pad with") }
+      if r:shape[axis] - size != 0 { // which is known also for a named size
+        if __kind(size) == "number" && size == 0 { __error("an empty axis has no elements to pad with") }
         emit y = y.gathered(at: _folded(range(r:shape[axis]) - r:starts[axis], size, mode), alongAxis: axis)
       }
     }

@@ -48,7 +48,9 @@ func _firstPositionsByGroups(x, k) {
 /// The `k` greatest `:values` along an axis, greatest first, and their `:indices`.
 func topK(x, k, alongAxis = -1) {
   axis = _axis(x, alongAxis)
-  if k < 0 || k > x.shape[axis] { __error("cannot take the top", k, "of", x.shape[axis]) }
+  spare = x.shape[axis] - k
+  if _exceeds(-k, 0) || _exceeds(-spare, 0) { __error("cannot take the top", k, "of", x.shape[axis]) }
+  if __kind(spare) != "number" { assert(spare >= 0, "cannot take the top", k, "of", x.shape[axis]) }
   lines = __moveAxis(_counted(x), axis, -1)
   long = k > 1 && _exceeds(x.shape[axis], 32 * k)
   positions = __moveAxis(if long { _firstPositionsByGroups(lines, k) } else { _firstPositions(lines, k) }, -1, axis)
