@@ -40,6 +40,8 @@ class Busy(Exception):
 
 
 def read_source(path: str | PathLike[str]) -> Source:
+    if is_model(path):
+        refuse(f"{path} is a model, not a program", f'write a program with `import net "{Path(path).name}"`', "import")
     with suppress(OSError, ValueError):  # reading says what is wrong
         if Path(path).stat().st_size > 4 * limits.CHARACTERS:  # a character takes up to four bytes
             refuse(f"{path} has more than {limits.CHARACTERS:,} characters", SPLIT_HINT, "limit")

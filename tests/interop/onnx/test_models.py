@@ -8,6 +8,7 @@ import pytest
 from onnx_helpers import assert_agrees, floats, model, refusal, saved
 
 import tensorlang
+from tensorlang.api.environment import read_source
 from tensorlang.api.modules import Runtime
 from tensorlang.backends import Options
 from tensorlang.ir import TensorType, param, walk
@@ -136,6 +137,22 @@ def test_data_model_reads_a_path_that_the_program_works_out(tmp_path):
     assert list(module.variables) == ["net.w"]
     with pytest.raises(tensorlang.CompileError, match=r"notes\.txt is not a model"):
         tensorlang.compile('data.model("notes.txt")')
+
+
+@pytest.mark.parametrize("fill", [1, 0])
+def test_the_range_that_pytorch_writes_before_opset_11(tmp_path, fill):
+    text = f"""(float[n, m] x) => (int64[2, ?] y) {{
+      shape = Shape(x) filled = ConstantOfShape<value = int64[1] {{{fill}}}>(shape) y = NonZero(filled)
+    }}"""
+    path = saved(tmp_path, model(text, 9))
+    for shape in ((2, 3), (1, 1), (0, 2)):
+        assert_agrees(tensorlang.load(path, backend="reference").Main, path, floats(*shape))
+
+
+def test_a_model_is_not_read_as_a_program(tmp_path):
+    path = saved(tmp_path, model("(float[1] x) => (float[1] y) { y = Neg(x) }"))
+    with pytest.raises(tensorlang.CompileError, match="is a model, not a program"):
+        read_source(path)
 
 
 def test_all_unsupported_ops_are_named_in_one_error(tmp_path):

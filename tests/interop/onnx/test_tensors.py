@@ -1,5 +1,7 @@
 """External data is read from the model's folder, and from nowhere else."""
 
+import hashlib
+
 import numpy as np
 import onnx
 import pytest
@@ -44,6 +46,12 @@ def test_it_cannot_lie_outside_the_folder(tmp_path, location):
     (path.parent / "link").symlink_to(tmp_path / "outside")
     (path.parent / "up").symlink_to(tmp_path)
     assert "lies outside the model's folder" in refusal(path)
+
+
+def test_a_checksum_is_verified(tmp_path):
+    (tmp_path / "data").write_bytes(W.tobytes())
+    assert_works(pointing_at(tmp_path, "data", checksum=hashlib.sha1(W.tobytes()).hexdigest().upper()))
+    assert "is damaged" in refusal(pointing_at(tmp_path, "data", checksum=hashlib.sha1(B.tobytes()).hexdigest()))
 
 
 def test_a_cache_of_links_to_blobs(tmp_path):

@@ -48,6 +48,15 @@ def _sizes(sizes: Signed) -> Node:
     return views.concat([views.reshape(views.size_value(size, int64), (1,)) for size in sizes], 0)
 
 
+@_intrinsic("__filling")
+def _filling(x: Node) -> bool:
+    """Whether the one value that fills `x` is other than 0."""
+    value = views.filled_with(x) if 0 not in x.shape else 0
+    if value is None:
+        refuse("a shape cannot depend on the data, as it does in NonZero")
+    return bool(value)
+
+
 @_intrinsic("__take")
 def _take(cx: Context, x: Node, positions: Node, axis: int) -> Node:
     """`x.gathered`. Known positions are checked now, and are a slice if they are evenly spaced."""

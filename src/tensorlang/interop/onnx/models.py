@@ -61,7 +61,10 @@ def _read(path: Path) -> Any:
 
 
 def _check_ops(path: Path, graph: Body, definitions: Definitions) -> None:
-    if missing := sorted({step.op for step in graph.all_steps() if not is_supported(step, definitions)}):
+    steps = list(graph.all_steps())
+    filled = {step.outputs[0] for step in steps if step.op == "ConstantOfShape"}
+    ops = {step.op for step in steps if not is_supported(step, definitions)}
+    if missing := sorted(ops | {step.op for step in steps if step.op == "NonZero" and step.inputs[0] not in filled}):
         unshaped = [op for op in missing if op in _UNSHAPED]
         hint = f"a shape cannot depend on the data, as it does in {' and '.join(unshaped)}" if unshaped else None
         what = "an op that is" if len(missing) == 1 else "ops that are"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -55,11 +57,20 @@ def _external(tensor: Any, model: Path, dtype: DType, count: int) -> Array:
     if offset < 0 or int(entries.get("length", length)) != length:
         raise ValueError(f"the place of {tensor.name!r} in its file does not suit its shape")
     try:
-        if file.stat().st_size < offset + length:
+        if (status := file.stat()).st_size < offset + length:
             refuse(f"{file} is cut short: the model's tensor {tensor.name!r} ends at byte {offset + length}")
+        if (checksum := entries.get("checksum")) and checksum.lower() != _digest(file, status.st_ctime_ns):
+            refuse(f"{file} is damaged or belongs to another model: it lacks the checksum that {model} gives")
         return np.fromfile(file, dtype.numpy, count, offset=offset)
     except OSError as error:
         refuse(f"cannot read {file}, which holds the model's tensor {tensor.name!r}: {error.strerror}")
+
+
+@lru_cache(maxsize=16)
+def _digest(file: Path, changed: int) -> str:
+    """Many tensors may lie in one file, which is read again only if it has `changed`."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, lambda: hashlib.sha1(usedforsecurity=False)).hexdigest()
 
 
 def _beside(model: Path, location: str) -> Path:

@@ -17,6 +17,13 @@ func _Constant[
 }
 
 func _ConstantOfShape[input, value = float32(0)]() { emit value.reshaped(to: <>).broadcasted(to: input) }
+
+// Only of a ConstantOfShape, which is how PyTorch writes a range before opset 11.
+func _NonZero(x) {
+  rows = stack(for axis in indices(x.rank) { yield int64(_positions(x.shape, axis)).broadcasted(to: x.shape) })
+  emit rows.reshaped(to: <x.rank, x.scalarCount>)[.., ..(if __filling(x) { x.scalarCount } else { 0 })]
+}
+
 func _CastLike[saturate = 1, round_mode = "up"](x, like) { emit like.dtype(x) }
 
 func _EyeLike[k, dtype = false](x <rows, columns>) {
