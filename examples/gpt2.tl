@@ -10,14 +10,16 @@ import (
 )
 
 model = "openai-community/gpt2"
-config = text.config(hub.file(model, "config.json"))
-weights = data.safetensors(hub.file(model, "model.safetensors"))
+tensors = hub.file(model, "model.safetensors")
+config = text.config(hub.file(model, "config.json"), tensors)
+weights = data.safetensors(tensors)
 vocabulary = hub.file(model, "tokenizer.json")
-words = weights["wte.weight"]
-width = words.shape[1]
 
-func dense[name](x) { emit x @ weights[name + ".weight"] + weights[name + ".bias"] }
-func norm[name](x) { emit nn.layerNorm(x, weights[name + ".weight"], weights[name + ".bias"]) }
+func stored(name) { emit float32(weights[config:prefix + name]) }
+func dense[name](x) { emit x @ stored(name + ".weight") + stored(name + ".bias") }
+func norm[name](x) { emit nn.layerNorm(x, stored(name + ".weight"), stored(name + ".bias")) }
+words = stored("wte.weight")
+width = words.shape[1]
 
 // A layer's cache has a row of keys and values for each position so far.
 func block[name](x <width>, cache <context, 2 * width>, position) {
@@ -32,7 +34,7 @@ func block[name](x <width>, cache <context, 2 * width>, position) {
 
 // Takes a text's tokens one at a time, and gives the logits of the next.
 func step(token, caches, position) {
-  r = for layer, name in config:layers; x = words[token] + weights["wpe.weight"][position] {
+  r = for layer, name in config:layers; x = words[token] + stored("wpe.weight")[position] {
     out = block[name: name](x, caches[layer], position)
     emit x = out:x
     yield caches = out:cache
@@ -52,7 +54,7 @@ func Main[
   prompt = "The hardest part of writing a compiler is", tokens = 50, k = 40, temperature = 0.8,
   context = 64 * (floorDiv(tokens + 63, 64) + 1),
 ]() {
-  length = text.begin(vocabulary, prompt, tokens, min(context, config:positions))
+  length = text.begin(vocabulary, prompt, tokens, context, config:positions)
   empty = for name in config:layers { yield zeros(<context, 2 * width>) }
   r = for position = 0; token = text.given(0); caches = empty; ended = false; position + 1 < length && !ended {
     text.show(token)

@@ -3,13 +3,31 @@
 import json
 from pathlib import Path
 
+from safetensors import safe_open
+
 END = "<|endoftext|>"
+USUAL = {
+    "activation_function": "gelu_new",
+    "layer_norm_epsilon": 1e-5,
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+}
+"""The settings that gpt2.tl takes for granted."""
 
 
-def config(path: str) -> dict:
-    """What the weights' shapes do not tell, and the name of each layer."""
-    settings = json.loads(Path(path).read_text("utf-8-sig"))
+def config(path: str, tensors: str) -> dict:
+    """What the weights' shapes do not tell, and how the file `tensors` names them."""
+    settings = json.loads(Path(path).read_bytes())
+    if settings.get("model_type", "gpt2") != "gpt2":
+        raise ValueError(f"{path} is for a model of the type {settings['model_type']}, not gpt2")
+    for key, usual in USUAL.items():
+        if settings.get(key, usual) != usual:
+            raise ValueError(f"{path} has {key} = {settings[key]}, where GPT-2 has {usual}")
+    with safe_open(tensors, "numpy") as file:
+        names = file.keys()
     return {
+        "prefix": "transformer." if "transformer.wte.weight" in names else "",  # `save_pretrained` adds it
         "heads": settings["n_head"],
         "positions": settings["n_positions"],
         "end": settings["eos_token_id"],
@@ -17,7 +35,7 @@ def config(path: str) -> dict:
     }
 
 
-def begin(tokenizer_file: str, prompt: str, more: int, room: int) -> int:
+def begin(tokenizer_file: str, prompt: str, more: int, context: int, positions: int) -> int:
     """Start a text. Gives its length in tokens, with `more` after those of the prompt."""
     from tokenizers import Tokenizer
     from tokenizers.decoders import DecodeStream
@@ -25,9 +43,12 @@ def begin(tokenizer_file: str, prompt: str, more: int, room: int) -> int:
     global _tokenizer, _stream, _prompt
     _tokenizer, _stream = Tokenizer.from_file(tokenizer_file), DecodeStream(skip_special_tokens=True)
     _prompt = _tokenizer.encode(str(prompt) or END).ids
-    if not 0 <= more <= room - len(_prompt):
-        raise ValueError(f"a prompt of {len(_prompt)} tokens and {more} more do not fit a `context` of {room}")
-    return len(_prompt) + int(more)
+    length, what = len(_prompt) + int(more), f"a prompt of {len(_prompt)} tokens and {more} more"
+    if more < 0 or length > positions:
+        raise ValueError(f"{what} do not suit a model of {positions} positions")
+    if length > context:
+        raise ValueError(f"{what} need a larger `context`: add --set context={length}")
+    return length
 
 
 def given(position: int) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx_helpers import hub_file
 from safetensors.numpy import save_file
 
 import tensorlang
@@ -54,9 +55,9 @@ def random_weights():
 WEIGHTS = random_weights()
 
 
-def expected_logits(tokens):
+def expected_logits(tokens, weights=WEIGHTS):
     """Of the whole text at once, with no cache."""
-    w, n = {name: array.astype(np.float64) for name, array in WEIGHTS.items()}, len(tokens)
+    w, n = {name: array.astype(np.float64) for name, array in weights.items()}, len(tokens)
 
     def dense(x, name):
         return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
@@ -87,10 +88,10 @@ def tokenizer():
     return tokenizer
 
 
-def saved(folder, tokenizer, end=END):
-    config = {"n_head": HEADS, "n_layer": LAYERS, "n_positions": POSITIONS, "eos_token_id": end}
+def saved(folder, tokenizer, end=END, weights=WEIGHTS, **settings):
+    config = {"n_head": HEADS, "n_layer": LAYERS, "n_positions": POSITIONS, "eos_token_id": end, **settings}
     (folder / "config.json").write_text(json.dumps(config))
-    save_file(WEIGHTS, folder / "model.safetensors")
+    save_file(weights, folder / "model.safetensors")
     tokenizer.save(str(folder / "tokenizer.json"))
     return folder
 
@@ -144,17 +145,33 @@ def test_samples_are_among_the_likeliest_with_their_odds():
     assert not shares[[0, 2, 4]].any() and shares[3] == pytest.approx(3 / 5, abs=0.03)
 
 
-def test_a_text_that_does_not_fit_is_refused(tiny):
-    with pytest.raises(tensorlang.RunError, match="a prompt of 3 tokens and 38 more do not fit a `context` of 40"):
-        tiny.Main.bind(prompt="abc", tokens=38, k=1)()
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"tokens": 38}, "a prompt of 3 tokens and 38 more do not suit a model of 40 positions"),
+        ({"tokens": 9, "context": 8}, "add --set context=12"),
+    ],
+)
+def test_wrong_settings_are_refused(tiny, attributes, message):
+    with pytest.raises(tensorlang.Error, match=message):
+        tiny.Main.bind(**{"prompt": "abc", "k": 1} | attributes)()
+
+
+def test_a_folder_that_transformers_saved_in_half_precision(tmp_path, tokenizer):
+    halves = {name: array.astype(np.float16) for name, array in WEIGHTS.items()}
+    module = loaded(saved(tmp_path, tokenizer, weights={f"transformer.{name}": x for name, x in halves.items()}))
+    tokens = np.int32([5, 200, 17])
+    np.testing.assert_allclose(module.Logits(tokens), expected_logits(tokens, halves), atol=1e-4)
+
+
+@pytest.mark.parametrize("setting", [{"model_type": "bert"}, {"activation_function": "relu"}])
+def test_another_kind_of_model_is_refused(tmp_path, tokenizer, setting):
+    with pytest.raises(tensorlang.Error, match=next(iter(setting.values()))):
+        loaded(saved(tmp_path, tokenizer, **setting))
 
 
 def test_the_published_model(capsys):
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        files = [hub.hf_hub_download(MODEL, name) for name in ("config.json", "model.safetensors", "tokenizer.json")]
-    except OSError as error:
-        pytest.skip(f"the hub does not give {MODEL}: {error}")
+    files = [hub_file(MODEL, name) for name in ("config.json", "model.safetensors", "tokenizer.json")]
     folder, prompt = Path(files[0]).parent, "The hardest part of writing a compiler is"
     module = loaded(folder)
     text = written(module, capsys, prompt=prompt, tokens=12, k=1)
