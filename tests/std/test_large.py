@@ -73,6 +73,45 @@ def test_singular_matrices():
     assert np.isnan(r["root"]).any()
 
 
+def spectra(n):
+    """Matrices whose values are spread out, clustered, repeated or zero."""
+    q, beside = la.qr(draw(n, n)).Q, np.eye(n, k=1) + np.eye(n, k=-1)
+    yield from (q * values @ q.T for values in (np.logspace(0, -20, n), np.arange(n) % 2 - 0.5, np.arange(n) < 3))
+    yield from (draw(n, n), np.ones((n, n)), np.zeros((n, n)), beside, beside + np.diag(abs(np.arange(n) - n // 2)))
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype", "backend"), [(17, "float64", "reference"), (70, "float32", "native"), (131, "float64", "native")]
+)
+def test_values_and_vectors(n, dtype, backend):
+    module = tensorlang.compile("e = symmetricEigen\ns = singularValueDecomposition", backend=backend)
+
+    def close(found, expected, scale=1):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=10 * n**0.5 * np.finfo(dtype).eps * scale)
+
+    for a in spectra(n):
+        a, tall = (x.astype(dtype).astype(float) for x in (a + a.T, np.vstack([a, a[:9]])))
+        values, vectors = (np.asarray(x, float) for x in module.e(a.astype(dtype)).values())
+        close(values, la.eigvalsh(a), la.norm(a, 2))
+        close(vectors * values @ vectors.T, a, la.norm(a, 2))
+        u, s, v = (np.asarray(x, float) for x in module.s(tall.astype(dtype)).values())
+        close(s, la.svdvals(tall), la.norm(tall, 2))
+        close(u * s @ v.T, tall, la.norm(tall, 2))
+        for basis in vectors, u, v:
+            close(basis.T @ basis, np.eye(n))
+
+
+def test_spectra_in_batches_and_under_derivatives():
+    a = draw(2, 20, 20)
+    rows = [
+        Case("symmetricEigen(a):values", lambda a: la.eigvalsh((a + a.mT) / 2), [a], order=1),
+        Case("pseudoInverse(a)", la.pinv, [draw(18, 30)], order=1),
+        Case("matrixRank(a)", lambda a: np.int32(la.matrix_rank(a)), [a[..., :7] @ a[..., :7, :], 0 * a], order=0),
+        Case("singularValueDecomposition(a):s", lambda a: np.full(20, np.nan), [a[0] * np.inf], order=0),
+    ]
+    check(rows, "reference")
+
+
 @on_both
 def test_top_of_a_long_axis(backend):
     ties = np.round(draw(3, 1001) * 9)

@@ -35,60 +35,8 @@ func qrDecomposition(a Number, fullMatrices bool<> = false) {
   emit _eachMatrix[_qr[fullMatrices: fullMatrices]](a)
 }
 
-// Jacobi's method. In round k, row i is paired with row (k - i) % n, so n rounds meet every pair once.
-_MOST_SWEEPS = 60
-
-// For each row, the rotation that clears `off` in the symmetric block of its own and its partner's `diagonal`.
-func _rotations(diagonal <n>, off, partners, tolerance) {
-  needed = partners != range(n) && abs(off) > tolerance * (sqrt(abs(diagonal)) * sqrt(abs(diagonal[partners])))
-  gap = 0.5 * diagonal[partners] - 0.5 * diagonal
-  tangent = where(needed, off / (abs(gap) + hypot(gap, off)), 0)
-  tangent = where(gap > 0 || (gap == 0 && range(n) < partners), tangent, -tangent)
-  emit cosine = (1 / sqrt(1 + tangent * tangent)).expanded(at: 1)
-  emit sine = cosine * tangent.expanded(at: 1)
-  emit needed
-}
-
-func _rotated(x, turn, partners) { emit turn:cosine * x - turn:sine * x[partners] }
-
-// Rotate the rows of `x` and of a `basis` until nothing is left to clear: both sides of a symmetric `x` if `twoSided`,
-// and otherwise until its rows are orthogonal.
-func _jacobi(x <n, m>, twoSided) {
-  emit for x = x; basis = eye(n, dtype: x.dtype); moving = true; sweeps = 0; moving && sweeps < _MOST_SWEEPS {
-    sweep = for k in 0..n; y = x; turned = basis; moved = false {
-      partners = (k - range(n)) % n
-      turn = if twoSided {
-        _rotations(y.diagonal(), mean(y[range(n), partners], y[partners, range(n)]), partners, x.dtype.epsilon)
-      } else {
-        // Both rows of a pair take the same product, however its sum was ordered.
-        products = vectorDot(y, y[partners])[min(range(n), partners)]
-        _rotations(vectorDot(y, y), products, partners, sqrt(m) * x.dtype.epsilon)
-      }
-      emit y = _rotated(y, turn, partners)
-      if twoSided {
-        cleared = turn:needed.expanded(at: 1) && range(n) == partners.expanded(at: 1)
-        emit y = where(cleared, 0, _rotated(y.transposed(), turn, partners))
-      }
-      emit turned = _rotated(turned, turn, partners)
-      emit moved = moved || turn:needed.any()
-    }
-    emit x = sweep:y
-    emit basis = sweep:turned
-    emit moving = sweep:moved
-    emit sweeps = sweeps + 1
-  }
-}
-
 // `g[i, j] / gaps[i, j]` off the diagonal, where a zero gradient stays zero even if two values are equal.
 func _overGaps(g <n, n>, gaps) { emit __chain_div(where(eye(n, dtype: bool), 0, g), _unitDiagonal(gaps)) }
-
-func _eigen(a) {
-  scale = _scaleOf(a)
-  r = _jacobi(a / scale, twoSided: true)
-  order = r:x.diagonal().argsort()
-  emit values = r:x.diagonal()[order] * scale
-  emit vectors = where(isNaN(scale), nan, r:basis[order].transposed())
-}
 
 func _eigenBackward(a, y, g) {
   gaps = y:values - y:values.expanded(at: 1)
@@ -109,19 +57,6 @@ func _symmetricEigen(a <n, n>) {
 func symmetricEigen(a Number) {
   _square(a)
   emit _eachMatrix[_symmetricEigen](a)
-}
-
-// The decomposition of a matrix that is not wide.
-func _singular(a) {
-  scale = _scaleOf(a)
-  r = _jacobi(a.transposed() / scale, twoSided: false)
-  lengths = r:x.norm(squeezingAxes: 1)
-  order = lengths.argsort(descending: true)
-  // Dividing the columns by their lengths would fail for those of length 0.
-  basis = _householder(r:x[order].transposed())
-  emit u = where(basis:r.diagonal() < 0, -basis:q, basis:q)
-  emit s = lengths[order] * scale
-  emit v = where(isNaN(scale), nan, r:basis[order].transposed())
 }
 
 func _singularBackward(a <m, n>, y, g) {

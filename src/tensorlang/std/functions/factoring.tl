@@ -147,21 +147,28 @@ func _scaleOf(a) {
   emit where(greatest == 0, 1, where(greatest < inf, greatest, nan))
 }
 
-// The reflections I - weight * outer(v, v) that take `a` to the triangle `r`, with LAPACK's signs.
+// The reflection I - weight * outer(vector, vector) that takes `x[k..]` to `pivot` and zeros, with LAPACK's sign.
+func _reflection(x <m>, k) {
+  // It does not depend on the scale of `x`, and one made from subnormal numbers would not be orthogonal.
+  x = where(range(m) >= k, x, 0)
+  scale = stopGradient(_scaleOf(x))
+  x = x / scale
+  head = x[_inBounds(k, m)]
+  tail = where(range(m) > k, x, 0)
+  skipped = (tail == 0).all()
+  pivot = where(skipped, head, -copySign(sqrt(x @ x), head))
+  emit vector = where(range(m) == k, 1, tail / where(skipped, 1, head - pivot))
+  emit weight = where(skipped, 0, 1 - head / pivot)
+  emit pivot = pivot * scale
+}
+
+// The reflections that take `a` to the triangle `r`.
 func _reflections(a <m, n>) {
   steps = for k in 0..n; columns = a.transposed() {
-    // A reflection does not depend on its column's scale, and one made from subnormal numbers would not be orthogonal.
-    column = where(range(m) >= k, columns[k], 0)
-    column = column / stopGradient(_scaleOf(column))
-    head = column[k]
-    tail = where(range(m) > k, column, 0)
-    skipped = (tail == 0).all()
-    pivot = where(skipped, head, -copySign(sqrt(column @ column), head))
-    v = where(range(m) == k, 1, tail / where(skipped, 1, head - pivot))
-    weight = where(skipped, 0, 1 - head / pivot)
-    emit columns = columns - outer(weight * (columns @ v), v)
-    yield vectors = v
-    yield weights = weight
+    next = _reflection(columns[k], k)
+    emit columns = columns - outer(next:weight * (columns @ next:vector), next:vector)
+    yield vectors = next:vector
+    yield weights = next:weight
   }
   emit vectors = steps:vectors
   emit weights = steps:weights
