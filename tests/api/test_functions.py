@@ -76,3 +76,12 @@ def test_dlpack_inputs(hooked, dtype):
 def test_a_whole_number_serves_as_floating():
     result = tensorlang.compile("func same(x Floating) { emit x }").same([1, 2])
     assert (result.dtype.name, result.tolist()) == ("float32", [1, 2])
+
+
+def test_an_error_comes_without_the_compilers_frames():
+    text = "func f(x) { emit grad[func(x) { emit nn.softmax(x @ x).sum() }](x) }\n"
+    x = [[1.0] * 3] * 2
+    for fail in (lambda: tensorlang.compile(text).f(x), lambda: tensorlang.compile(text + "f(ones(<2, 3>))")):
+        with pytest.raises(tensorlang.CompileError) as caught:
+            fail()
+        assert not any("elaborate" in str(entry.path) for entry in caught.traceback)

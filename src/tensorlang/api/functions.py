@@ -18,7 +18,7 @@ from tensorlang.elaborate import values
 from tensorlang.elaborate.python_calls import from_python
 from tensorlang.elaborate.transformations import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
-from tensorlang.host.terminal import status
+from tensorlang.host.failures import HandingOver, hand_over
 from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, param
 from tensorlang.ir.types import float32, type_of
 
@@ -52,8 +52,8 @@ class Function:
         try:
             if keywords or (outputs := run(*args)) is None:
                 (_, result, is_one_tensor), outputs = self._convert_and_run(args, keywords)
-        except BaseException:
-            status.keep()  # or the traceback would start in the middle of a progress bar
+        except BaseException as error:
+            hand_over(error)
             raise
         return wrap(outputs[0]) if is_one_tensor else exported(self._runtime, result, iter(outputs))
 
@@ -112,7 +112,7 @@ class Function:
     def bind(self, /, **attributes: Any) -> Any:
         """This function with attributes given. For a macro whose attributes are then complete, what it emits."""
         given = {name: self._attribute(name, value) for name, value in attributes.items()}
-        with self._runtime.environment.updating if self._function.is_macro else nullcontext(), status.kept_on_error():
+        with self._runtime.environment.updating if self._function.is_macro else nullcontext(), HandingOver():
             return self._runtime.export(self._runtime.session.give(self._function, given))
 
     def _attribute(self, name: str, value: Any) -> Value:
@@ -166,7 +166,7 @@ class Function:
 
     def named_outputs(self, /, *args: Any, **keywords: Any) -> dict[str, Any]:
         """Call, and give the outputs by name even if there is just one. An unnamed one goes by its position."""
-        with status.kept_on_error():
+        with HandingOver():
             compiled, outputs = self._convert_and_run(args, keywords)
         result, arrays = values.unwrapped(compiled.result), iter(outputs)
         entries = result.entries if isinstance(result, Bundle) else {0: result}

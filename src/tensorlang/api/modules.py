@@ -21,7 +21,7 @@ from tensorlang.elaborate import values
 from tensorlang.elaborate.debugging import Stop
 from tensorlang.elaborate.entries import EntrySession
 from tensorlang.elaborate.values import Namespace, Value, nearest, single
-from tensorlang.host.terminal import status
+from tensorlang.host.failures import HandingOver
 from tensorlang.interop import is_model
 from tensorlang.ir import Variable
 from tensorlang.ir.types import type_of
@@ -46,7 +46,7 @@ class Runtime:
         self._wrappers: dict[Value, Function | Module] = {}
 
     def load(self, source: Source) -> Module:
-        with status.kept_on_error():
+        with HandingOver():
             return Module(self, self.session.run(source))
 
     def open(self, path: Path) -> Module:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import atexit
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TextIO
 
 _ERASE = "\r\x1b[K"
@@ -28,14 +27,6 @@ class StatusLine:
     def keep(self) -> None:
         """Leave the line as it stands and move below it. Call this before showing an error."""
         self._leave("\n")
-
-    @contextmanager
-    def kept_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.keep()
-            raise
 
     def _leave(self, ending: str) -> None:
         stream, self._stream, self.due = self._stream, None, 0.0
