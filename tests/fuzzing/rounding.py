@@ -37,8 +37,13 @@ def _error(op, arrays, attrs, type, value):
     if op.name in _SUMS or attrs.get("combine") == "add" or attrs.get("add"):
         # Updates and running totals may be rounded after each term.
         eps = float(wide.eps if op.name in ("dot", "conv", "reduce") else own.eps)
-        terms = [abs(array) if type_of(array).dtype.is_float else array for array in arrays]
-        return unit + eps * evaluate(op, terms, attrs, type).astype(np.float64)
+
+        def total(of):
+            terms = [of(array) if type_of(array).dtype.is_float else array for array in arrays]
+            return evaluate(op, terms, attrs, type).astype(np.float64)
+
+        # Terms of one sign make a total that is large at every step, so its roundings pile up.
+        return unit + eps * (total(abs) + abs(value) * total(np.ones_like) ** 0.5 / 2)
     return None
 
 
