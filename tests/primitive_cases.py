@@ -11,7 +11,7 @@ from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops import views as v
 from tensorlang.ir.ops.checks import position, require
 from tensorlang.ir.ops.indexing import gather, scatter
-from tensorlang.ir.ops.markers import BARRIER
+from tensorlang.ir.ops.markers import BARRIER, SHARD
 from tensorlang.ir.ops.products import dot
 from tensorlang.ir.ops.reductions import argsort, cumulate, reduce
 from tensorlang.ir.ops.windows import Window, conv, overlap_add, windows
@@ -95,6 +95,7 @@ CASES = {
     "convert": (lambda x: e.mul(x, e.convert(e.convert(e.mul(x, 3), int32), x.dtype)), (4,)),
     "require": (lambda x: require(x, e.less(0, x), ["not positive: ", x]), (3,)),
     "barrier": (lambda x, y: e.mul(BARRIER(x, y), x), (3,), (2,)),
+    "shard": (lambda x: e.sin(SHARD(x, axis=1)), (2, 3)),
     "broadcast": (lambda x: v.broadcast(x, (2, 3, 4)), (3, 1)),
     "reshape": (lambda x: v.reshape(x, (3, 2)), (2, 3)),
     "transpose": (lambda x: v.transpose(x, (1, 2, 0)), (2, 3, 4)),
