@@ -37,6 +37,11 @@ def test_each_picture_of_a_loop_gets_a_new_file(capsys):
     assert slope("plot-2.png") > 0.99 and slope("plot-3.png") < -0.99
 
 
+def test_a_title_that_the_font_lacks_gives_no_python_warning(recwarn):
+    tensorlang.compile('plot([1, 2], title: "波", to: "a.png")')
+    assert Path("a.png").exists() and not [w for w in recwarn if "Glyph" in str(w.message)]
+
+
 def test_a_named_file_is_replaced():
     Path("é x.png").write_text("old")
     tensorlang.compile('plot(bfloat16(range(50)), title: "$5 \\\\bad{ $", to: "é x.png")')

@@ -21,7 +21,9 @@ def test_entries_of_several_lines_as_people_save_them(piped, ending):
     assert piped(text.replace("\n", ending), "repl") == (0, "int32<>\n3\n", "")
 
 
-@pytest.mark.parametrize("text", ["f(1,", "func f(x) {\n emit x", "1 +", "x =", "/* a", "/// Doubles.", ":time [1,"])
+@pytest.mark.parametrize(
+    "text", ["f(1,", "func f(x) {\n emit x", "1 +", "x =", "/* a", "/// Doubles.", ":time [1,", ":type [1,"]
+)
 def test_unfinished(text):
     assert is_unfinished(text)
 
@@ -62,6 +64,19 @@ def test_show_takes_the_options_of_the_command_line(piped):
 )
 def test_habits_from_other_prompts(piped, text, fix):
     assert piped(text)[2].endswith(f"`{fix}`\n")
+
+
+def test_a_fault_of_ours_is_traced_on_request_and_ends_nothing(piped, monkeypatch):
+    monkeypatch.setattr("tensorlang.repl.commands.Console.do_help", lambda _: 1 // 0)
+    monkeypatch.delenv("TENSORLANG_TRACEBACK", raising=False)
+    assert "Traceback" not in piped(":help")[2]
+    monkeypatch.setenv("TENSORLANG_TRACEBACK", "1")
+    _, out, err = piped(":help\n7")
+    assert out == "7\n" and err.startswith("Traceback")
+
+
+def test_doc_of_a_keyword(piped):
+    assert piped(":doc for")[2].startswith("error: `for` is a keyword")
 
 
 def test_a_bound_name_is_no_habit(piped):

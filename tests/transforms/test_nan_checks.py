@@ -146,6 +146,14 @@ def test_folding_does_not_hide_a_nan(made):
     assert f"`{made}` made a NaN" in message(run_folding, f"y = 1\nx = {made} + 1")
 
 
+@pytest.mark.parametrize(
+    ("made", "notes"),
+    [("log(x)", "values from -4.0 to 1.0\n  at element [1] of <2>"), ("(x[0] - 1) / 0", "0.0 and 0.0")],
+)
+def test_a_folded_nan_tells_of_its_operands(made, notes):
+    assert f"\n  its operands hold {notes}\n  -->" in message(run_folding, f"x = [1.0, -4.0]\ny = {made}")
+
+
 def test_folding_lets_written_and_discarded_nans_pass():
     names = run_folding(
         "a = nan\ne = {a, 1}[0] * 2\nb = log(a) + 1\nc = where(false, log(-1.0), 2.0)\nd = [1, nan] * 2"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from traceback import format_exception
 from typing import Unpack
 
 from tensorlang.api.modules import Path, Runtime
 from tensorlang.api.settings import Settings, chosen_options
 from tensorlang.api.showing import Shown, shown
-from tensorlang.diagnostics import CompileError, Source
+from tensorlang.diagnostics import CompileError, Error, Source
 from tensorlang.elaborate.debugging import Stop
 from tensorlang.elaborate.values import Bundle, Invalid, Namespace, Value, unwrapped
 from tensorlang.host.failures import as_error
@@ -85,7 +87,8 @@ class Interactive:
             lines = source.text.split("\n") if source else []
             return f"{match[0]}\n {number} | {lines[number - 1].rstrip()}" if number <= len(lines) else match[0]
 
-        return _CALLER.sub(with_line, str(as_error(error)))
+        traced = os.environ.get("TENSORLANG_TRACEBACK") and not isinstance(error, Error | KeyboardInterrupt)
+        return "".join(format_exception(error) if traced else ()) + _CALLER.sub(with_line, str(as_error(error)))
 
 
 @contextmanager

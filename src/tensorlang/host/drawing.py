@@ -6,6 +6,7 @@ import io
 import itertools
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -61,7 +62,9 @@ def _drawer(name: str, draw: Callable[..., None], title: str, to: str, runs: boo
         axes.set_title(title, parse_math=False)
         try:
             draw(axes, *arrays)
-            figure.savefig(picture, format="png", dpi=100)
+            with warnings.catch_warnings():  # the picture itself shows a box for such a character
+                warnings.filterwarnings("ignore", "Glyph .* missing from")
+                figure.savefig(picture, format="png", dpi=100)
         except (ValueError, OverflowError) as error:  # such as a range too wide for a float
             raise RunError(f"`{name}` cannot draw these values: {error}") from error
         if to:

@@ -14,6 +14,7 @@ from tensorlang.elaborate.values import Function, Value, describe, nearest, sing
 from tensorlang.host.files import as_path
 from tensorlang.host.printing import write_line
 from tensorlang.repl.entries import COMMANDS, Leave, split_command
+from tensorlang.syntax.lexer import RESERVED
 
 _OPTION = re.compile(r"\s--(as|input|simplify|all-values)(?:=|(?=\s|$))")
 _HABITS = (
@@ -78,6 +79,8 @@ class Console:
         return _type(self.interactive.preview(expression))
 
     def do_doc(self, name: str) -> str:
+        if name in RESERVED:
+            raise Error(f"`{name}` is a keyword", hint="docs/language.md describes each")
         # A method's name alone is no expression.
         word, library = name.removeprefix("."), self.interactive.library
         if word != name or not (word in self.interactive.module.names or word in library.names):

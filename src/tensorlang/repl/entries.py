@@ -39,7 +39,7 @@ def split_command(text: str) -> tuple[str | None, str]:
 def is_unfinished(text: str) -> bool:
     """Whether more lines could make an entry of this text. They cannot mend an error before its end."""
     command, code = split_command(text)
-    if command is not None and not (command and "time".startswith(command)):
+    if command is not None and not (command and ("time".startswith(command) or "type".startswith(command))):
         return False
     try:
         parse(Source("", code))

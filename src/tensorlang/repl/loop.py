@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlang import __version__
-from tensorlang.diagnostics import Error
 from tensorlang.repl.entries import COMMANDS, Leave
 from tensorlang.repl.reading import Reader, reader
 
@@ -45,8 +43,7 @@ def converse(source: Reader, console: Callable[[], Console]) -> Ending:
             return Ending(True, failures)
         except (Exception, KeyboardInterrupt) as error:
             interrupted = isinstance(error, KeyboardInterrupt)
-            traced = os.environ.get("TENSORLANG_TRACEBACK") and not (interrupted or isinstance(error, Error))
-            if traced or isinstance(error, BrokenPipeError) or (interrupted and source.plain):
+            if isinstance(error, BrokenPipeError) or (interrupted and source.plain):
                 raise
             failures += 1
             print("\rinterrupted" if interrupted else present.interactive.explain(error), file=sys.stderr, flush=True)

@@ -92,10 +92,10 @@ class NanLog:
         if event:
             where = tuple(map(int, np.unravel_index(number - event.first, event.shape)))
             if site.op in _WHOLES:
-                notes.append(f"its operands hold {' and '.join(map(_range, event.operands))}")
+                notes.append(operands_note(event.operands))
             else:
                 what = operation(site.op, [show(operand[where]) for operand in event.operands])
-            notes += [f"at element {list(where)} of <{', '.join(map(str, event.shape))}>"] * bool(where)
+            notes += element_notes(where, event.shape)
             notes += [f"in iteration {i} of {_loop(loop)}" for loop, i in zip(site.loops, event.counters)]
         return nan_error(what, site.origin, [*notes, f"it reaches {reached}"])
 
@@ -120,7 +120,17 @@ def nan_error(what: str, origin: Origin | None, notes: Sequence[str]) -> RunErro
     return RunError("\n  ".join([message, *notes]), origin)
 
 
+def operands_note(operands: Sequence[Array]) -> str:
+    return f"its operands hold {' and '.join(map(_range, operands))}"
+
+
+def element_notes(where: Sequence[int], shape: Sequence[int]) -> list[str]:
+    return [f"at element {list(where)} of <{', '.join(map(str, shape))}>"] * bool(where)
+
+
 def _range(array: Array) -> str:
+    if array.size == 1:
+        return show(array.reshape(()))
     return (
         f"values from {show(np.asarray(array.min()))} to {show(np.asarray(array.max()))}" if array.size else "nothing"
     )
