@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from backends.native.shipping.machines import call, need_target
 
@@ -9,9 +11,15 @@ def wine(tmp_path_factory):
         patch.setenv("WINEPREFIX", str(tmp_path_factory.mktemp("wine")))
         patch.setenv("WINEDEBUG", "-all")
         patch.setenv("WINEDLLOVERRIDES", "mscoree,mshtml=")  # else it offers to download them
-        call("wine", "wineboot", "--init")
-        yield
-        call("wineserver", "--wait", check=False)
+        # Left to start with each program, Wine's services would hold its pipes open and write their own faults there.
+        apart = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        try:
+            for words in ["wineserver", "--persistent=600"], ["wine", "wineboot", "--init"]:
+                subprocess.run(words, check=True, timeout=120, **apart)
+            yield
+        finally:
+            call("wineserver", "--kill", check=False)  # only the server of this folder
+            call("wineserver", "--wait", check=False)
 
 
 @pytest.fixture(params=["native", "linux-aarch64", "windows-x86_64", "wasm32"])
