@@ -64,7 +64,7 @@ class Dirty:
         self._fences += [memory[:_FENCE], memory[_FENCE + size :]]
         return memory[_FENCE : _FENCE + size]
 
-    def _arena(self, size):
+    def _arena(self, size, _demand=None):
         self._scratch.append(self._fenced(size))
         return self._scratch[-1]
 
@@ -110,7 +110,7 @@ class Apart(Dirty):
         with (
             ExitStack() as self._allocations,
             mock.patch.object(emitting, "plan_memory", planned),
-            mock.patch.multiple(executable, _arena=lambda size: origin, ALIGNED_OUTPUT_BYTES=np.inf),
+            mock.patch.multiple(executable, _arena=lambda *_: origin, ALIGNED_OUTPUT_BYTES=np.inf),
             mock.patch.multiple(cache, fetch=lambda key: None, store=lambda key, payload: None),
         ):
             yield
