@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from tensorlang.elaborate.values import Value
 from tensorlang.interop import NeedsValues
 from tensorlang.ir import PARAM, Array, Program, TensorType, constant, param
 from tensorlang.ir.node import SMALL_CONSTANT
-from tensorlang.ir.sizes import known
+from tensorlang.ir.sizes import product
 
 if TYPE_CHECKING:
     from tensorlang.api.modules import Runtime
@@ -76,4 +75,4 @@ class _Again(Exception):
 
 
 def _is_small(form: Hashable) -> bool:
-    return isinstance(form, TensorType) and math.prod(known(form.shape)) <= SMALL_CONSTANT
+    return isinstance(form, TensorType) and isinstance(count := product(form.shape), int) and count <= SMALL_CONSTANT
