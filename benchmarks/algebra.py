@@ -1,11 +1,18 @@
-"""Times what `simplify` saves on a matrix chain, and how normalising scales: python benchmarks/algebra.py"""
+"""Time what `simplify` saves on a matrix chain, and how normalising scales.
+
+python benchmarks/algebra.py                         rewrites the tables in docs/algebra.md
+python benchmarks/algebra.py --size 50 --nodes 100   only print these
+"""
 
 import argparse
+import os
 import random
 import time
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from measure import seconds_a_call
+from tables import publish, table
 
 import tensorlang
 from tensorlang.algebra.forms import library_context
@@ -88,19 +95,24 @@ def normalised(roots):
     return normal(reader.read(roots), Laws(library_context(), reader).library), reader
 
 
-def scaling(counts):
+def seconds_to_normalise(roots):
+    """To the normal form, and back to the IR."""
+    start = time.perf_counter()
+    terms, reader = normalised(roots)
+    middle = time.perf_counter()
+    written(terms, reader)
+    return middle - start, time.perf_counter() - middle
+
+
+def scaling(count):
     normalised(chain(10))  # which traces the laws
-    print("| graph | nodes | to the normal form, s | back to the IR, s |\n|---|--:|--:|--:|")
+    rows = []
     for graph in GRAPHS:
-        for count in counts:
-            roots = graph(count)
-            start = time.perf_counter()
-            terms, reader = normalised(roots)
-            middle = time.perf_counter()
-            written(terms, reader)
-            row = graph.__name__.replace("_", " "), f"{len(walk(roots)):,}", f"{middle - start:.2f}"
-            print("|", " | ".join(row), f"| {time.perf_counter() - middle:.2f} |", flush=True)
-            del roots, terms, reader
+        (small, back), (large, _) = (seconds_to_normalise(graph(nodes)) for nodes in (count, 10 * count))
+        times = f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}x", f"{back:.2f}"
+        rows.append([graph.__name__.replace("_", " "), *times])
+    sizes = f"{count:,} nodes, s", f"{10 * count:,} nodes, s"
+    return table(["normalising", *sizes, "ratio", f"{count:,} back to the IR, s"], rows)
 
 
 def matrix_chain(size):
@@ -110,14 +122,21 @@ def matrix_chain(size):
     )
     np.testing.assert_allclose(m.simplified(a, b, v), m.plain(a, b, v), atol=1e-3 * size)
     plain, simplified = (seconds_a_call(lambda f=f: f(a, b, v)) for f in (m.plain, m.simplified))
-    times = f"{1e3 * plain:.3f} ms, simplified {1e3 * simplified:.3f} ms"
-    print(f"`a @ b @ v` at {size:,}: {times}, {plain / simplified:.0f}x\n")
+    row = [f"`a @ b @ v` at {size:,}", f"{1e3 * plain:.3g}", f"{1e3 * simplified:.3g}", f"{plain / simplified:.0f}x"]
+    return table(["running", "as written, ms", "simplified, ms", "ratio"], [row])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--size", type=int, help="of the matrices (default: 1000)")
+    parser.add_argument("--nodes", type=int, help="in the smaller graphs (default: 10000)")
+    args = parser.parse_args()
+    machine = f"On {len(os.sched_getaffinity(0))} cores (`{get_host_cpu_name()}`), in `float32`:"
+    text = "\n\n".join([machine, matrix_chain(args.size or 1000), scaling(args.nodes or 10_000)])
+    print(text)
+    if not (args.size or args.nodes):
+        publish("algebra.md", "algebra", text)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=1000)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[10_000, 100_000])
-    options = parser.parse_args()
-    matrix_chain(options.size)
-    scaling(options.nodes)
+    main()

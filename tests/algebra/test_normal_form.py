@@ -69,6 +69,7 @@ def test_random_programs_keep_their_outputs_and_variables(seed):
         ("a * b * a / c * c", "b * a ** 2", (R, V, R)),
         ("a / 3 * 3 + b * 0", "a + c - c", (R, R, R)),
         ("a * 0.1 * 3", "3 * a / 10", (R, R, R)),
+        ("a * (1 / 3) + (b ** (1 / 3)) ** 3", "a / 3 + b", (R, R, R)),
         ("a ** 1.5 * sqrt(a)", "a * a", (R, R, R)),
         ("sqrt(a + b) ** 2", "b + a", (R, R, R)),
         ("(2 * a + 2 * b) * c", "c * (b + a) * 2", (R, V, R)),
@@ -118,6 +119,26 @@ def test_one_normal_form(left, right, inputs):
 )
 def test_equivalent_only_when_proved(left, right, equal):
     assert algebra.equivalent(function(left), function(right), M, M, M) is equal
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "equal"),
+    [
+        ("emit p = a; emit q = 2 * a", "emit q = a + a; emit p = a", True),
+        ("emit p = a; emit q = 2 * a", "emit q = a; emit p = 2 * a", False),
+        ("emit p = a; emit q = 2 * a", "emit first = a; emit second = a + a", True),
+        ("emit p = a; emit q = 2 * a", "emit p = a", False),
+        ("emit {a, {a, 1}}", "emit {a, {a, 1}}", True),
+        ("emit {a, {a}}", "emit {{a}, a}", False),
+        ('emit a; emit "one"', 'emit a; emit "two"', False),
+        ("emit a + random.normal()", "emit random.normal() + a", True),
+        ("emit a + random.normal() - random.normal()", "r = random.normal() + random.normal(); emit a + r - r", False),
+        ("assert(a.sum() > 0); emit a", "emit a", False),
+    ],
+)
+def test_outputs_and_effects_are_compared(left, right, equal):
+    m = tensorlang.compile(f"func f(a) {{ {left} }}\nfunc g(a) {{ {right} }}", backend="reference")
+    assert algebra.equivalent(m.f, m.g, np.float32(V)) is equal
 
 
 def test_bodies_are_compared_as_terms():
@@ -204,3 +225,6 @@ def test_outputs_inputs_and_variables():
         algebra.evaluate(terms["more"], V)
     with pytest.raises(TypeError, match="a function of a loaded program"):
         algebra.normalize(len, x)
+    for use in (algebra.text, algebra.evaluate):
+        with pytest.raises(TypeError, match="expected a term"):
+            use(terms)

@@ -41,11 +41,20 @@ def test_a_law_runs_in_either_direction():
 
 
 def test_the_forms_equal_to_an_expression():
-    (q,), first = unknowns(1), term("exp(x + sin(x)) - 1")
-    forms = kanren.run(30, q, equalo(first, q))
-    assert len(set(forms)) == 30 and {term("expm1(x + sin(x))"), term("exp(x) * exp(sin(x)) - 1")} <= set(forms)
+    (q,), bodies = unknowns(1), ["exp(x + sin(x)) - 1", "expm1(x + sin(x))", "exp(x) * exp(sin(x)) - 1"]
+    assert set(kanren.run(0, q, equalo(term(bodies[0]), q))) == set(map(term, bodies))
+    forms = kanren.run(20, q, equalo(term("x * (cos(x) + sin(x)) + log(1 + exp(x))"), q))
+    assert len(set(forms)) == 20 and term("x * cos(x) + x * sin(x) + log1p(exp(x))") in forms
     for form in forms:
-        np.testing.assert_allclose(algebra.evaluate(form, W, X, B), np.expm1(X + np.sin(X)), rtol=1e-9)
+        expected = X * (np.cos(X) + np.sin(X)) + np.logaddexp(0, X)
+        np.testing.assert_allclose(algebra.evaluate(form, W, X, B), expected, rtol=1e-9)
+
+
+def test_the_numbers_in_a_pattern():
+    (a,) = unknowns(1)
+    assert kanren.run(0, a, matcho(2 ** (a * np.float32(3)), term("2 ** (3 * x)"))) == (term("x"),)
+    with pytest.raises(TypeError, match="unknowns, terms and numbers, not str"):
+        a + "x"
 
 
 def test_the_laws_of_a_program():

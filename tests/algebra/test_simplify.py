@@ -179,6 +179,39 @@ def test_what_where_did_not_choose_still_adds_nothing_to_a_gradient():
     assert m.g(np.float32([-1, 4])).tolist() == [0, 3]
 
 
+@pytest.mark.parametrize(
+    ("body", "a", "b", "expected"),
+    [
+        ("log(1 - a + 1e-12)", 1, 0, np.log(1e-12)),
+        ("b / (1 - a + 1e-7)", 1, 2, 2e7),
+        ("(a / b) ** 2", 3e20, 1e20, 9),
+        ("(a * b) ** 8 * b", 2e10, 1e-10, 256e-10),
+        ("(1 + a / 100) ** 16", 200, 0, 3**16),
+        ("(a / 10) ** 30", 30, 0, 3.0**30),
+        ("a.norm()", [3e20, 4e20], 0, 5e20),
+        ("a.norm(order: 3)", [1e-30, 2e-30], 0, 9 ** (1 / 3) * 1e-30),
+        ("hypot(a, b)", 3e30, 4e30, 5e30),
+        ("grad[func(x) { emit b * sqrt(x) }](a)", 0, 0, 0),
+        ("grad[func(x) { emit (b * x ** 0.3).sum() }](a)", [0, 1], [0, 1], [0, 0.3]),
+        ("grad[func(x) { emit x ** b + b ** (x + 1) }](a)", 0, 0, 0),
+        ("grad[func(x) { emit (x * x) ** 1.5 + sqrt(x * x) ** 3 * b }](a)", 0, 1, 0),
+        ("grad[func(x) { emit exp(-exp(x)) + 1 / (2 + exp(x)) }](a)", 100, 0, 0),
+    ],
+)
+def test_what_was_finite_stays_finite(body, a, b, expected):
+    # Without a law to use, `simplify` might keep the function as it is written.
+    m = program(f"{body} + log(exp(c))", 3)
+    np.testing.assert_allclose(m.s(np.float32(a), np.float32(b), np.float32(0)), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "body", ["exp(a) * sin(a)", "sqrt(1 + a * a)", "sin(sqrt(a))", "log(exp(a * [1.0, 2]).sum())", "a * log(a)"]
+)
+def test_a_derivative_with_no_pole_to_hide_is_plain(body):
+    m = program(body, more="short = simplify[grad[f]]")
+    assert not {"chain_mul", "chain_div"} & set(operations(m.short, np.float32(2)))
+
+
 def test_markers_survive():
     more = "clipped = customGrad[func(x) { emit x * 10 }, backward: func(x, y, dy) { emit dy * 2 }]\ng = grad[s]"
     assert float(program("clipped(a) + a - stopGradient(a) + a * 0", more=more).g(np.float32(3))) == 3

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from tensorlang.algebra.forms import library_context
 from tensorlang.api.functions import Function
 from tensorlang.elaborate import values
@@ -32,12 +34,19 @@ MOST_FORMS = 200
 
 
 def _operator(symbol: str, swapped: bool = False) -> Callable[[Any, Any], Expression]:
-    return lambda self, other: Expression(symbol, (other, self) if swapped else (self, other))
+    def operator(self: Any, other: Any) -> Expression:
+        other = other.item() if isinstance(other, np.number) else other
+        if not isinstance(other, Expression | Var | Term | int | float):
+            raise TypeError(f"a pattern is arithmetic on unknowns, terms and numbers, not {type(other).__name__}")
+        return Expression(symbol, (other, self) if swapped else (self, other))
+
+    return operator
 
 
 class _Arithmetic:
     __add__, __sub__, __mul__, __truediv__, __matmul__, __pow__ = map(_operator, ("+", "-", "*", "/", "@", "**"))
     __radd__, __rsub__, __rmul__, __rtruediv__, __rmatmul__ = (_operator(symbol, True) for symbol in "+-*/@")
+    __rpow__ = _operator("**", True)
 
     def __neg__(self) -> Expression:
         return Expression("*", (self, -1))

@@ -73,7 +73,8 @@ def _stable_inside(f: Value) -> Value:
         from tensorlang.transforms.algebra import normal, stable, written
 
         def rewrite(roots: Sequence[Node], reader: Reader, arguments: dict[Node, Node]) -> list[Node]:
-            reader.keeps_shared, library = True, Laws(cx, reader).library
+            reader.keeps_shared = reader.keeps_guards = True
+            library = Laws(cx, reader).library
             return written(stable(normal(reader.read(roots), library), library), reader, arguments)
 
         return _rewritten(cx, inner, dict([*enumerate(args), *keywords.items()]), rewrite)

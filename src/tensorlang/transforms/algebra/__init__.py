@@ -1,7 +1,7 @@
 """Algebra over the real numbers: a normal form beside the IR's exact one, laws, and `simplify`.
 
 `reading` and `writing` convert from and to the IR. `terms`, `arithmetic`, `views` and `building` are the normal
-form. `matching` and `laws` rewrite it, and `distributing` and `costs` make it cheap.
+form. `matching` and `laws` rewrite it, `distributing` and `costs` make it cheap, and `guards` keeps it finite.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def simplified(
     roots: Sequence[Node], reader: Reader, arguments: Mapping[Node, Node], library: Library, laws: Sequence[Law]
 ) -> list[Node]:
     """The cheapest stable form that was found."""
-    forms, used_a_law = [], False
+    forms, used_a_law, reader.keeps_guards = [], False, True
     for keeps_shared in (True, False):
         reader.keeps_shared = keeps_shared
         read = reader.read(roots)

@@ -39,9 +39,26 @@ def fits(number: Rational, dtype: DType) -> bool:
     return abs(above - below) <= _EXPONENTS[dtype.name] and (above <= _MOST_BITS or below <= _MOST_BITS)
 
 
+def is_moderate(number: Rational, power: float, dtype: DType) -> bool:
+    """Whether a power of a number takes up under a quarter of the type's range."""
+    bits = math.log2(abs(number.numerator) or 1) - math.log2(number.denominator)
+    return 4 * abs(bits) * power < _EXPONENTS[dtype.name] or not bits
+
+
 @lru_cache(4096)
 def meant(value: float, dtype: DType) -> Rational | None:
-    """The number that a float stands for: itself or the shortest decimal that rounds to it, whichever is simpler."""
+    """The number that a float stands for: the simplest of itself, and a decimal and a fraction that round to it."""
+    if (number := _as_decimal(value, dtype)) is None or number.denominator == 1:
+        return number
+    fraction = Fraction(value).limit_denominator(4 ** min(dtype.bytes, 4))
+    return fraction if fraction.denominator < number.denominator and _rounded(fraction, dtype) == value else number
+
+
+def _rounded(number: Rational, dtype: DType) -> float:
+    return float(dtype.numpy.type(float(number)))
+
+
+def _as_decimal(value: float, dtype: DType) -> Rational | None:
     if not math.isfinite(value):
         return None
     with np.errstate(all="ignore"):
@@ -56,5 +73,5 @@ def meant(value: float, dtype: DType) -> Rational | None:
 
 @lru_cache(4096)
 def is_writable(number: Rational, dtype: DType) -> bool:
-    """Whether one constant of the type stands for just this number."""
-    return fits(number, dtype) and meant(float(dtype.numpy.type(float(number))), dtype) == number
+    """Whether this number is a constant of the type, or the shortest decimal for one."""
+    return fits(number, dtype) and _as_decimal(_rounded(number, dtype), dtype) == number

@@ -21,6 +21,7 @@ from tensorlang.transforms.algebra.terms import (
     Body,
     Term,
     attributes_of,
+    checked,
     factors_in,
     own_indices,
     subterms,
@@ -31,7 +32,7 @@ _LONGEST_REPEATED, _LONGEST = 40, 400
 
 def text(root: Term, inputs: Sequence[str] = ()) -> str:
     """`inputs` name the function's inputs, which are otherwise `x0`, `x1` and so on."""
-    terms = subterms([root])
+    terms = subterms([checked(root)])
     uses = Counter(arg for term in terms for arg in term.args)
     texts: dict[Term, str] = {}
     lines: list[str] = []

@@ -18,7 +18,7 @@ from tensorlang.ir.ops.products import DOT
 from tensorlang.ir.ops.views import BROADCAST, REVERSE, SIZE, SLICE, TRANSPOSE, filled_with
 from tensorlang.ir.types import TOKEN
 from tensorlang.transforms.algebra import arithmetic as a
-from tensorlang.transforms.algebra import views
+from tensorlang.transforms.algebra import guards, views
 from tensorlang.transforms.algebra.building import applied, captured_order, known
 from tensorlang.transforms.algebra.coefficients import Rational, fits, meant, ratio
 from tensorlang.transforms.algebra.terms import INPUT, LOCAL, PRODUCT, SUM, Body, Label, Named, Term, make
@@ -44,6 +44,8 @@ class Reader:
         self.keeps_shared = False
         """Whether a matrix product or a long sum that is used twice stays whole, in place of joining its users."""
         self.found_shared = False
+        self.keeps_guards = False
+        """Whether what keeps a result finite stays, at the price of a form that depends on how it was written."""
         self._since = since
         self._fixed: dict[Node, bool] = {}
 
@@ -53,7 +55,7 @@ class Reader:
     def pattern(self, root: Node, variables: Mapping[Node, Term]) -> Term:
         """A side of a law, which reads the same whatever is being done with the graph."""
         reader = copy(self)
-        reader.keeps_shared = False
+        reader.keeps_shared = reader.keeps_guards = False
         return reader._read([root], dict(variables), self._is_unknown)[0]
 
     def _is_unknown(self, node: Node) -> bool:
@@ -88,6 +90,7 @@ class Reader:
         several = {node.args[0] for node in nodes if node.op is RESULT}  # these are no tensors, so no law may see one
         links = {arg for node in nodes if node.op is DOT for arg in node.args if uses[arg] == 1}
         einsums: dict[Node, _Einsum] = {}
+        exponents = guards.exponents(nodes) if self.keeps_guards else {}
         for node in nodes:
             if node in absorbed:
                 continue
@@ -102,6 +105,8 @@ class Reader:
                     term = (a.total if op is SUM else a.product)([(terms[x], k) for x, k in parts], node.type)
                 else:
                     term = self._term(node, [terms[arg] for arg in node.args], TOKEN if node in several else node.type)
+                if node in exponents:
+                    term = guards.base_of_power(term, exponents[node])
                 if uses[node] > 1 and _is_worth_sharing(node, term):
                     self.found_shared = True
                     term = a.held(term) if self.keeps_shared else term
@@ -127,6 +132,8 @@ class Reader:
             return a.size_term(attrs["size"], type)
         # A gradient's zero must still win over the NaN of an element that `where` did not choose.
         if (op is e.chain_mul or op is e.chain_div) and not args[0].masked:
+            if self.keeps_guards:
+                return guards.chained(op, *args)
             return a.product([(args[0], 1), (args[1], 1 if op is e.chain_mul else -1)], type)
         if graphs := {name: graph for name, graph in attrs.items() if isinstance(graph, Graph)}:
             fixed = _OWN_OPERANDS[op](node) if op in _OWN_OPERANDS else len(args)
@@ -151,7 +158,7 @@ class _Einsum(NamedTuple):
 def _joined(node: Node, terms: dict[Node, Term], einsums: dict[Node, _Einsum]) -> _Einsum | None:
     """A `dot` with the `einsums` among its operands opened. If it must stay as it is, those become terms."""
     *labels, result = node.attrs["labels"]
-    sides = [einsums.pop(x, None) or _Einsum([(terms[x], range(x.rank))], range(x.rank)) for x in node.args]
+    sides = [einsums.pop(x) if x in einsums else _Einsum([(terms[x], range(x.rank))], range(x.rank)) for x in node.args]
     masked = (any(term.masked for term, _ in side.operands) for side in sides)
     if not node.dtype.is_float or any(guard and mask for guard, mask in zip(node.attrs["guards"], masked)):
         terms.update({x: a.contracted(*side) for x, side in zip(node.args, sides) if x not in terms})

@@ -52,6 +52,8 @@ RADICAND = _operation("radicand")
 """Its operand, kept whole under a fractional power: the root of a product is not the product of the roots."""
 
 _MASKS = (e.select, e.CONVERT, PAD, CONCAT, SCATTER, RESULT, LOCAL)
+_NONLINEAR = (e.exp, e.expm1, e.log, e.log1p, e.sin, e.cos, e.tanh, e.sigmoid, e.erf)
+"""No gradient passes through these, so a mask under one belongs to the forward pass."""
 
 
 class Named:
@@ -88,7 +90,7 @@ class Term:
         self.height: int = 1 + max([arg.height for arg in args]) if args else 0
         self.order: int = self.height << 64 | digest & (1 << 64) - 1
         """Depends on the term's structure alone, so it is the same in every process. Operands come first."""
-        self.masked: bool = op in _MASKS or any([arg.masked for arg in args])  # noqa: C419 (twice as quick)
+        self.masked: bool = op in _MASKS or (any([x.masked for x in args]) and op not in _NONLINEAR)  # noqa: C419
         """Whether, as a gradient, it may hold zeros that stand for elements which were not chosen."""
         self.factored: tuple[Rational, Sequence[Factor]] | None = None
 
@@ -100,6 +102,12 @@ class Term:
         from tensorlang.transforms.algebra.printing import text  # which is built on this module
 
         return text(self)
+
+
+def checked(term: object) -> Term:
+    if not isinstance(term, Term):
+        raise TypeError(f"expected a term, as `normalize` gives for each output, not {type(term).__name__}")
+    return term
 
 
 @dataclass(frozen=True)

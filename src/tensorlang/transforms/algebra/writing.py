@@ -36,6 +36,7 @@ from tensorlang.transforms.algebra.terms import (
 )
 
 _MOST_CANDIDATES = 4
+_FINEST = 512
 
 
 class _Labelled(NamedTuple):
@@ -229,8 +230,10 @@ def _combined(parts: Sequence[tuple[Node, Rational]], number: Rational, dtype: D
         signed.append((_scaled(node, -size if alone else size, dtype), positive or alone))
     if not signed:
         return _scaled(None, number, dtype)
-    if number:
-        signed.append((_scaled(None, magnitude(number), dtype), number > 0))
+    # The small part of `1 - p + 1e-12` must come last and on its own, or it would be rounded away.
+    whole = round(number)
+    pieces = (whole, number - whole) if magnitude(number - whole) * _FINEST < magnitude(whole) else (number,)
+    signed += [(_scaled(None, magnitude(piece), dtype), piece > 0) for piece in pieces if piece]
     node, positive = _added(signed)
     return node if positive else e.neg(node)
 
@@ -287,11 +290,28 @@ def _paired(x: _Labelled, y: _Labelled, needed: set[int], sizes: Shape) -> _Labe
     return _Labelled(dot(x.node, y.node, [x.indices, y.indices, indices]), indices)
 
 
+def _under_one_power(
+    factors: Sequence[tuple[_Labelled, Rational]], sizes: Shape
+) -> Sequence[tuple[_Labelled, Rational]]:
+    """`x ** 3 / y ** 2` as `(x / y) ** 2 * x`, which takes no more work and overflows less."""
+    high = [factor for factor in factors if factor[1].denominator == 1 and magnitude(factor[1]) > 1]
+    widest = max((set(x.indices) for x, _ in high), key=len, default=set())
+    high = [factor for factor in high if widest.issuperset(factor[0].indices)]
+    if len(high) < 2:
+        return factors
+    common = min(magnitude(power) for _, power in high)
+    signs = [1 if power > 0 else -1 for _, power in high]
+    side = max(signs)
+    base = _multiplied([(x, sign * side) for (x, _), sign in zip(high, signs)], sizes)
+    left = [(x, power - sign * common) for (x, power), sign in zip(high, signs) if magnitude(power) > common]
+    return [(base, side * common), *left, *(factor for factor in factors if factor not in high)]
+
+
 def _multiplied(factors: Sequence[tuple[_Labelled, Rational]], sizes: Shape) -> _Labelled:
     """A product, smallest factors first. Quotients alternate with products, which keeps the values in range."""
     if len(factors) == 1 and factors[0][1] == 1:
         return factors[0][0]
-    ordered = sorted(factors, key=lambda factor: len(factor[0].indices))
+    ordered = sorted(_under_one_power(factors, sizes), key=lambda factor: len(factor[0].indices))
     above = [_Labelled(_power(x.node, power), x.indices) for x, power in ordered if power > 0]
     below = [_Labelled(_power(x.node, -power), x.indices) for x, power in ordered if power < 0]
     result = above.pop(0) if above else _Labelled(constant(1, below[0].node.dtype), ())
