@@ -4,6 +4,7 @@ import argparse
 import gc
 import json
 import os
+import platform
 import resource
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import numpy as np
 from tables import table
 
 import tensorlang
+from tensorlang.backends.native.runtime import host_target
 
 BLOCK = """
 func Block[] {
@@ -67,18 +69,19 @@ f = train.Adam[loss: loss, rate: 0.001]
 """
 
 
-LONG = {"reference": (5000, 50000), "native": (500, 5000)}
-SHORT = {"reference": (10, 40), "native": (10, 40)}
+PAGE = Path(__file__).resolve().parents[1] / "docs/limits.md"
+BOTH = ("reference", "native")
+LONG, SHORT = (5000, 50000), {"native": (10, 40)}
 PROGRAMS = {
-    "chain in a function": (lambda n: in_function(chain(n)), LONG),
-    "chain at top level": (lambda n: at_top_level(chain(n)), LONG),
-    "chain under grad": (lambda n: under_grad(chain(n)), LONG),
-    "new names at top level": (named, {"reference": LONG["reference"]}),
+    "chain in a function": (lambda n: in_function(chain(n)), dict.fromkeys(BOTH, LONG)),
+    "chain at top level": (lambda n: at_top_level(chain(n)), {"native": LONG}),
+    "chain under grad": (lambda n: under_grad(chain(n)), {"native": (500, 5000)}),
+    "new names at top level": (named, {"native": LONG}),
     "mirrors in a function": (lambda n: in_function(mirrors(n)), SHORT),
     "mirrors at top level": (lambda n: at_top_level(mirrors(n)), SHORT),
     "mirrors under grad": (lambda n: under_grad(mirrors(n)), SHORT),
     "mirrors under vmap": (lambda n: under_vmap(mirrors(n)), SHORT),
-    "transformer blocks, with Adam": (transformer, {"reference": (12, 48), "native": (12, 48)}),
+    "transformer blocks, with Adam": (transformer, dict.fromkeys(BOTH, (12, 48))),
 }
 """Each program of a size, which defines `f`, and the two sizes to compare on each back end."""
 LEAKS = {"calls": 1_000_000, "recompilations": 1000}
@@ -126,6 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--only", default="", help="a part of the names of the rows to measure")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/limits.md")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
@@ -139,10 +143,15 @@ def main():
             growth = seconds[1] / seconds[0] / (sizes[1] / sizes[0])
             pairs = ((sizes, ",d"), (seconds, ".2f"), (memory, ".0f"))
             rows.append([name, backend, *(f"{a:{form}} and {b:{form}}" for (a, b), form in pairs), f"{growth:.2f}"])
-    print(table(["program", "back end", "sizes", "seconds", "MiB", "time ratio over size ratio"], rows), end="\n\n")
+    text = table(["program", "back end", "sizes", "CPU seconds", "MiB", "time ratio over size ratio"], rows)
     counts = {name: round(count * options.scale) for name, count in LEAKS.items() if options.only in name}
     rows = [[name, f"{n:,}", f"{apart(leaking, name, 'native', n):.1f}"] for name, n in counts.items()]
-    print(table(["repeated, on native", "times", "MiB kept"], rows))
+    text += "\n\n" + table(["repeated, on native", "times", "MiB kept"], rows)
+    text += f"\n\nMeasured on {host_target().cpu}, {os.cpu_count()} cores, Python {platform.python_version()}."
+    print(text)
+    if options.write:
+        before, marker, _ = PAGE.read_text("utf-8").partition("<!-- benchmarks/growth.py writes the rest -->")
+        PAGE.write_text(f"{before}{marker}\n\n{text}\n", "utf-8")
 
 
 if __name__ == "__main__":

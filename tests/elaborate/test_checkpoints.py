@@ -92,3 +92,15 @@ def test_a_file_from_before_a_function_was_compiled_takes_its_variables_back(loa
         count(); count()
         data.restore("early")""")
     assert {name: int(value) for name, value in module.variables.items()} == {"w": 1, "count.calls": 10}
+
+
+def test_a_variable_that_began_with_a_restored_value_goes_back_too(load):
+    load(COUNTER + 'data.save("early"); count(); count(); save()')
+    module = load(COUNTER + 'restore(); assert(count() == 3); data.restore("early")')
+    assert int(module.count()) == 1
+
+
+def test_a_variable_that_the_file_predates_is_not_called_missing(load):
+    load(COUNTER + "save()")
+    with pytest.raises(tensorlang.RunError, match=r"missing from the file: added\n"):
+        load(COUNTER + "var added = 1\ncount(); restore()")

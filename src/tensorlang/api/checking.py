@@ -17,6 +17,7 @@ from tensorlang.elaborate.values import Bundle, Closure, Namespace, Unknowable, 
 from tensorlang.syntax.statements import deep_stack
 
 _T = TypeVar("_T")
+_MOST_SEEN = 200  # of the values at one name: an unrolled loop gives more than anyone would read
 
 
 @dataclass
@@ -98,7 +99,7 @@ def _with_new_places(errors: list[Error], others: Iterable[Error]) -> list[Error
 
 
 def _distinct(values: list[Value]) -> list[Value]:
-    return values if len(values) == 1 else list({_form(value): value for value in values}.values())
+    return values if len(values) == 1 else list({_form(value): value for value in values[:_MOST_SEEN]}.values())
 
 
 def _form(value: Value) -> Hashable:

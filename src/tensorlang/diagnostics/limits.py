@@ -4,6 +4,8 @@ CHARACTERS = 16_000_000
 """In a source, and in a string that `+` makes."""
 TOKENS = 2_000_000
 NESTING = 200
+BRANCHES = 1000
+"""In one chain of `else if`."""
 CALL_DEPTH = 1000
 EXPANSIONS = 200_000
 """Calls, applications of macros and iterations that one top-level statement, or one call from Python, writes out."""

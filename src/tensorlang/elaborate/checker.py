@@ -75,9 +75,9 @@ class Checker(Context):
 
     def refer(self, tree: t.Tree) -> Value:
         if tree.span.source is not self.source:
-            return super().refer(tree)
-        first, links = t.unchain(tree)
-        value = super().refer(first)
+            return Context.refer(self, tree)
+        first, links = t.unchain(tree) if isinstance(tree, t.Chained) else (tree, ())
+        value = Context.refer(self, first)
         self._note(first, value)
         for link in links:
             with self.at(link):

@@ -9,14 +9,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 
-from tensorlang.diagnostics import RunError
 from tensorlang.elaborate.builtins import BUILTINS, bound, builtin
 from tensorlang.elaborate.calls import call
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.values import Builtin, Bundle, Forward, Function, Value, leaves, mismatch, single, unwrapped
 from tensorlang.elaborate.variables import named_variables
 from tensorlang.ir import Array, Node, TensorType, Variable, refuse
-from tensorlang.ir.types import boolean, type_of
+from tensorlang.ir.types import boolean
 from tensorlang.syntax.statements import deep_stack
 
 
@@ -73,26 +72,9 @@ def _restore(cx: Context, attributes: dict[str, Value], args: list[Value], keywo
         compiled = {tree.name for (_, tree), name in registry.uncompiled.items() if name is None}
         to_come = {"", *filter(None, registry.uncompiled.values()), *(set(below) - compiled)}
         waiting: dict[str, tuple[Array, str]] = {}
-
-        def read(later: dict[str, Variable]) -> dict[Variable, Array]:
-            """The variables `later` may be absent: the file was then saved before their functions were compiled."""
-            needed = {name: variable for name, variable in named.items() if name not in later}
-            types, owners = [v.type for v in needed.values()], to_come | {registry.owners[v] for v in later.values()}
-            arrays = dict(zip(needed.values(), restorer(path, list(needed), types, rename, owners, waiting)(stream)))
-            for name, variable in later.items():
-                arrays[variable] = waiting.pop(name)[0] if name in waiting else registry.firsts[variable].copy()
-            misfits = any(type_of(arrays[variable]) != variable.type for variable in later.values())
-            if misfits or any(owner not in to_come for _, owner in waiting.values()):
-                raise RunError("the file does not match")
-            return arrays
-
-        try:
-            arrays = read({})
-        except RunError as mismatched:
-            try:
-                arrays = read({variable.name: variable for variable in registry.firsts})
-            except RunError:
-                raise mismatched from None
+        firsts = {variable.name: first for variable, first in registry.firsts.items()}
+        types = [variable.type for variable in named.values()]
+        arrays = dict(zip(named.values(), restorer(path, list(named), types, rename, to_come, waiting, firsts)(stream)))
         registry.waiting = waiting
         for variable in arrays.keys() - set(known):
             variable.assign(arrays[variable])

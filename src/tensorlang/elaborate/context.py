@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
@@ -115,6 +115,25 @@ class Fault(NamedTuple):
     statements: tuple[t.Tree, ...]
 
 
+class _Replacing:
+    """A class, since a generator would cost several times as much at every call of a function."""
+
+    __slots__ = ("_before", "_cx", "_fields")
+
+    def __init__(self, cx: Context, fields: dict[str, Any]) -> None:
+        self._cx, self._fields = cx, fields
+
+    def __enter__(self) -> None:
+        self._before = {}
+        for name, value in self._fields.items():
+            self._before[name] = getattr(self._cx, name)
+            setattr(self._cx, name, value)
+
+    def __exit__(self, *_: object) -> None:
+        for name, value in self._before.items():
+            setattr(self._cx, name, value)
+
+
 class Context:
     def __init__(self, host: Host, library: Namespace) -> None:
         self.host = host
@@ -140,15 +159,9 @@ class Context:
         self.tentative = False
         """Whether an error in the code at hand would be answered by trying it in another way."""
 
-    @contextmanager
-    def using(self, **fields: Any) -> Iterator[None]:
+    def using(self, **fields: Any) -> _Replacing:
         """Replace some of this context's fields for a while."""
-        before = {name: getattr(self, name) for name in fields}
-        vars(self).update(fields)
-        try:
-            yield
-        finally:
-            vars(self).update(before)
+        return _Replacing(self, fields)
 
     @property
     def at_top_level(self) -> bool:
@@ -197,19 +210,24 @@ class Context:
         """A tree's result as it is: a variable stays a variable, and a missing value is not yet an error."""
         if type(tree) is t.Literal:
             return tree.value
-        value = self.frame.scope.names.get(tree.name) if type(tree) is t.Name else None
-        if value is not None and type(value) not in (Carried, Forward):
+        if type(tree) is t.Name and (value := self._plainly(tree.name)) is not None:
             return value  # nothing can fail here, so the commonest case needs no origin
+        if not isinstance(tree, t.Chained):
+            with at(Origin(tree.span, self.frame.function, self.frame.caller)):
+                return RULES[type(tree)](self, tree)
         first, links = t.unchain(tree)
-        if links:
-            value = Context.refer(self, first)
-        else:
-            with self.at(first):
-                return RULES[type(first)](self, first)
+        value = Context.refer(self, first)
         for link in links:
             with self.at(link):
                 value = RULES[type(link)](self, link, value)
         return value
+
+    def _plainly(self, name: str) -> Value:
+        """What `lookup` gives if it has nothing to load, resolve or refuse; otherwise None."""
+        value, names = self.nearby(name), self.frame.module.names
+        if value is None and name[0].isalpha() and name != "training":
+            value = (names if name in names else self.library.names).get(name)
+        return None if type(value) is Forward else value
 
     def evaluate(self, tree: t.Tree) -> Value:
         """A tree's present value."""

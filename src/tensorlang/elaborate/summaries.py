@@ -97,6 +97,9 @@ class _Signature:
                 pending += value
             elif value in seen:
                 key.append(-1 - seen[value])
+            elif kind is Node:
+                seen[value] = len(seen)
+                self._add_tensor(value)
             else:
                 seen[value] = len(seen)
                 key.append(len(parts := self._add(cx, value)))
@@ -112,8 +115,6 @@ class _Signature:
             self.lasting &= value.module.library
             return uses(value)
         match value:
-            case Node():
-                self._add_tensor(value)
             case Variable():
                 self.variables[value] = len(self.variables)
                 self.key += (Variable, value.trainable, value in (cx.differentiated or ()))
@@ -135,6 +136,10 @@ class _Signature:
         return ()
 
     def _add_tensor(self, node: Node) -> None:
+        if node.op is PARAM or node.op is SUMMARY:  # nearly all are
+            self.key.append(node.type)
+            self.tensors.append(node)
+            return
         known = node.op is CONSTANT or filled_with(node) is not None
         self.key.append(node if known or node.op is SIZE else node.type)
         self.lasting &= not (node.op is CONSTANT and node.attrs["value"].size > SMALL_CONSTANT)

@@ -84,17 +84,19 @@ def declare(cx: Context, tree: t.Binding) -> Variable:
 
 
 def _initialise(cx: Context, variable: Variable, initialiser: State) -> None:
-    """Give a variable its first value, unless a restored one waits: then the initialiser must not draw again."""
-    if (name := cx.variables.waiting_name(variable)) is None:
-        run_now(cx, initialiser, [])
-        if cx.host.runs:
-            cx.variables.firsts[variable] = variable.storage.copy()
-        return
-    saved, _ = cx.variables.waiting[name]
-    if type_of(saved) != variable.type:
-        refuse(f"{name} is {type_of(saved)} in the restored file, but {variable.type} in the program", kind="variable")
-    variable.assign(saved)
-    del cx.variables.waiting[name]
+    """Give a variable its first value, or the restored one that waits for it."""
+    if name := cx.variables.waiting_name(variable):
+        saved, _ = cx.variables.waiting[name]
+        if type_of(saved) != variable.type:
+            message = f"{name} is {type_of(saved)} in the restored file, but {variable.type} in the program"
+            refuse(message, kind="variable")
+        # An older checkpoint may yet need the first value. The run that saved this one has had its draws and effects.
+        initialiser.changes = {variable: initialiser.changes[variable]}
+    run_now(cx, initialiser, [])
+    if cx.host.runs:
+        cx.variables.firsts[variable] = variable.storage.copy()
+    if name:
+        variable.assign(cx.variables.waiting.pop(name)[0])
 
 
 def input_behind(cx: Context, tree: t.Binding) -> str | None:

@@ -57,6 +57,7 @@ def restorer(
     rename: Rename = None,
     to_come: Collection[str] = (),
     waiting: dict[str, tuple[Array, str]] | None = None,
+    firsts: Mapping[str, Array] | None = None,
 ) -> HostFunction:
     """Gives one array for each name, or raises an error that lists every name that does not match.
 
@@ -65,6 +66,7 @@ def restorer(
     or a mapping whose keys are whole names or their first dotted parts.
 
     A variable whose owner is among the functions `to_come` is not extra: it is put in `waiting`, with its owner.
+    One among `firsts` is not missing: the file is from before it was made, so it goes back to that value.
     """
     as_path(path)
     wanted = dict(zip(names, types, strict=True))
@@ -82,6 +84,7 @@ def restorer(
                 waiting[name] = tensors.pop(name), owner
         if RANDOM_STREAM in wanted and saved_stream is not None:
             tensors[RANDOM_STREAM] = np.array(saved_stream)
+        tensors |= {name: first.copy() for name, first in (firsts or {}).items() if name not in tensors}
         _check_match(path, {name: type_of(array) for name, array in tensors.items()}, wanted)
         return [tensors[name] for name in names]
 

@@ -109,7 +109,7 @@ class Node:
         self.rank = len(self.shape)
         self.fallible = fallible
         self.origin = _origin.get()
-        self.serial = mark()  # later than every operand's, so sorting by it is a topological order
+        self.serial = next(_serials)  # later than every operand's, so sorting by it is a topological order
         self.bounds: Bounds | None = None
         if op.bounds and self.dtype.is_integer and (bounds := op.bounds(*args, **attrs)):
             least, greatest = self.dtype.limits

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock
 
-from tensorlang.diagnostics import CompileError, Source, Span
+from tensorlang.diagnostics import CompileError, Source, Span, limits
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.expressions import ExpressionParser
 from tensorlang.syntax.habits import explain
@@ -264,6 +264,8 @@ class _Parser(ExpressionParser):
         arms = []
         otherwise: t.Block | None = None
         while True:
+            if len(arms) == limits.BRANCHES:
+                self.fail(f"this `if` has more than {limits.BRANCHES:,} branches", "index a tensor or a list", "limit")
             arms.append((self.advance().start, self.expression(), self._block("if")))
             if not self.accept("else"):
                 break

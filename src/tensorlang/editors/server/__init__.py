@@ -18,7 +18,7 @@ from tensorlang.editors.server import features
 from tensorlang.editors.server.documents import Document
 from tensorlang.editors.server.worker import Worker
 
-_PAUSE = 0.05
+_PAUSE = 0.02
 """The seconds without an edit after which a file is checked."""
 _PATIENCE = 2.0
 """The seconds for which work on a version may go on after the next has come."""
