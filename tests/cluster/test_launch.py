@@ -120,6 +120,7 @@ def test_two_processes_match_one_on_loopback_and_resume_after_a_kill(launch, pre
     assert [listening(pid) for pid in first] == [{"0100007F"}] * 2
     os.kill(first[1], signal.SIGKILL)
     assert job.stderr.readline().startswith("error: process 1 of 2 was killed by signal 9") and are_gone(first)
+    assert job.stderr.readline() == "starting the job again (1 of 1)\n"
     out, err = job.communicate(timeout=200)
     assert job.returncode == 0 and out.startswith("from 10\n"), err
     assert loss_of(out) == pytest.approx(prepared[1], abs=1e-4)

@@ -22,6 +22,8 @@ from tensorlang.cluster.worker import BEAT_SECONDS, Work
 _START_SECONDS = 60
 """Extra patience until a process is first heard from."""
 _SHOWN_LINES = 12
+_NOISE = re.compile(r"\[Gloo\]|[IW]\d{4} |\*\*\*| +@")
+"""What says nothing of why a process ended: XLA's notes and warnings, and stacks of addresses."""
 
 
 class _Ending(NamedTuple):
@@ -114,7 +116,7 @@ class _Process:
             if self._number:
                 return self._loss(0, f"died, hangs or cannot be reached at {self._job.coordinator}")
         how = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
-        last = [line for line in log.splitlines() if not re.match(r"\[Gloo\]|\*\*\*| +@", line)][-_SHOWN_LINES:]
+        last = [line for line in log.splitlines() if not _NOISE.match(line)][-_SHOWN_LINES:]
         return self._loss(self._number, how, last)
 
     def _loss(self, number: int, what: str, last_words: list[str] | None = None) -> _Ending:
