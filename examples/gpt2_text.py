@@ -18,12 +18,18 @@ USUAL = {
 
 def config(path: str, tensors: str) -> dict:
     """What the weights' shapes do not tell, and how the file `tensors` names them."""
-    settings = json.loads(Path(path).read_bytes())
+    try:
+        settings = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
     if settings.get("model_type", "gpt2") != "gpt2":
         raise ValueError(f"{path} is for a model of the type {settings['model_type']}, not gpt2")
     for key, usual in USUAL.items():
         if settings.get(key, usual) != usual:
             raise ValueError(f"{path} has {key} = {settings[key]}, where GPT-2 has {usual}")
+    for key in ("n_head", "n_positions", "n_layer", "eos_token_id"):
+        if not isinstance(settings.get(key), int):
+            raise ValueError(f"{path} must give {key} as an integer, not {settings.get(key)!r}")
     with safe_open(tensors, "numpy") as file:
         names = file.keys()
     return {

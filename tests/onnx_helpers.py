@@ -8,6 +8,7 @@ import pytest
 import tensorlang
 
 onnxruntime.set_default_logger_severity(3)
+_unreachable = []  # the client retries for half a minute, so one failure to connect stands for the rest
 
 
 def model(text, opset=18, **stored):
@@ -47,6 +48,8 @@ def hub_file(name, file):
     """The path of a published file. Skips the test if it cannot be had."""
     hub = pytest.importorskip("huggingface_hub")
     try:
-        return hub.hf_hub_download(name, file)
+        return hub.hf_hub_download(name, file, local_files_only=bool(_unreachable))
     except OSError as error:
-        pytest.skip(f"cannot download {file} of {name}: {error}")
+        if isinstance(error, hub.errors.LocalEntryNotFoundError):
+            _unreachable.append(error)
+        pytest.skip(f"cannot download {file} of {name}: {(_unreachable or [error])[0]}")

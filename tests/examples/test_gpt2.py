@@ -164,8 +164,8 @@ def test_a_folder_that_transformers_saved_in_half_precision(tmp_path, tokenizer)
     np.testing.assert_allclose(module.Logits(tokens), expected_logits(tokens, halves), atol=1e-4)
 
 
-@pytest.mark.parametrize("setting", [{"model_type": "bert"}, {"activation_function": "relu"}])
-def test_another_kind_of_model_is_refused(tmp_path, tokenizer, setting):
+@pytest.mark.parametrize("setting", [{"model_type": "bert"}, {"activation_function": "relu"}, {"n_head": "three"}])
+def test_settings_that_are_not_gpt2s_are_refused(tmp_path, tokenizer, setting):
     with pytest.raises(tensorlang.Error, match=next(iter(setting.values()))):
         loaded(saved(tmp_path, tokenizer, **setting))
 

@@ -70,6 +70,7 @@ def test_a_cache_of_links_to_blobs(tmp_path):
     [
         ("absent", {}, "there is no such file in its folder"),
         ("", {}, "there is no such file in its folder"),
+        pytest.param("x" * 300, {}, "there is no such file in its folder", id="too long"),
         ("data", {"offset": 4}, "data is cut short: the model's tensor 'w' ends at byte 36"),
         ("data", {"length": 8}, "does not suit its shape"),
         ("data", {"offset": -1}, "does not suit its shape"),

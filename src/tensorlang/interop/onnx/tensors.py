@@ -83,6 +83,6 @@ def _beside(model: Path, location: str) -> Path:
     folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
     if named.anchor or ".." in named.parts or not any(map(file.is_relative_to, folders)):
         refuse(f"the external data {location!r} of {model} lies outside the model's folder", "copy it there")
-    if not file.is_file():
+    if not os.path.isfile(file):
         refuse(f"{model} keeps its weights in {location!r}, and there is no such file in its folder")
     return file
