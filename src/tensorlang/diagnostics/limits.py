@@ -1,4 +1,4 @@
-"""How large a program may be. Each limit is far above real use, and is met before 2 GB of memory are spent."""
+"""How large a program may be. Each limit is far above real use, and the front end meets it within 2 GB."""
 
 CHARACTERS = 16_000_000
 """In a source, and in a string that `+` makes."""

@@ -23,12 +23,13 @@ class Budget:
         self.exceeded = False
         self._last_serial = mark() + limits.OPERATIONS
 
-    def spend(self, expansions: int) -> None:
+    def spend(self, expansions: int, to_come: int = 0) -> None:
+        """`to_come` operations are about to be built, with no chance to stop."""
         self.expansions += expansions
         if self.expansions > limits.EXPANSIONS:
             self.exceeded = True
             refuse(f"this unrolls to more than {limits.EXPANSIONS:,} calls and iterations", _LOOP, "limit")
-        if mark() > self._last_serial:
+        if self.exceeded or mark() + to_come > self._last_serial:
             self.exceeded = True
             refuse(f"this unrolls to more than {limits.OPERATIONS:,} operations", _LOOP, "limit")
 

@@ -56,7 +56,6 @@ def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Tr
             inputs: Inputs = dict([*enumerate(args[: len(args) - extra]), *keywords.items()])
             last = args[len(args) - extra :]
             result = _at_some_width(cx, Bundle(inputs), lambda given: apply(cx, given, *last, **attributes))
-            cx.expand(0)  # each derivative of a derivative multiplies the operations
             return cx.transformed(result)
 
         def make(cx: Context, attributes: dict[str, Value], *_: object) -> Value:
@@ -121,10 +120,11 @@ class _Trace(NamedTuple):
 
 def _trace(cx: Context, f: Value, inputs: Inputs, held: Mapping[Variable, Node] | None = None) -> _Trace:
     """Call `f` aside, with the variables `held` replaced by parameters."""
-    state, held = State(cx.state), held or {}
+    state, held, since = State(cx.state), held or {}, mark()
     state.changes.update(held.items())
     with cx.using(state=state):
         result = cx.snapshot(_call(cx, f, inputs))
+    cx.budget.spend(0, to_come=2 * (mark() - since))  # each derivative of a derivative about triples the operations
     result = map_leaves(result, lambda leaf: numbers.tensor(leaf) if numbers.is_tensor(leaf) else leaf)
     unchanged = {variable for variable, node in held.items() if state.changes[variable] is node}
     return _Trace(result, {slot: node for slot, node in state.changes.items() if slot not in unchanged})

@@ -261,7 +261,7 @@ class _Parser(ExpressionParser):
         return t.Parameter(self.since(start), name, annotation, default, collects)
 
     def _if(self) -> t.If:
-        arms = []
+        arms: list[tuple[int, t.Tree, t.Block]] = []
         otherwise: t.Block | None = None
         while True:
             if len(arms) == limits.BRANCHES:

@@ -59,7 +59,7 @@ def _demands(program: Program | None) -> dict[int | None, Origin | None]:
         return {}
     made = [node for node in nested(walk(program.roots)) if node.args and node.rank]
     largest = max(made, key=lambda node: (node.op is not BROADCAST, _bytes(node.type), node.serial), default=None)
-    return {None: largest and largest.origin} | {i: node.origin for i, node in enumerate(program.outputs)}
+    return {None: largest.origin if largest else None, **dict(enumerate(node.origin for node in program.outputs))}
 
 
 @functools.cache
