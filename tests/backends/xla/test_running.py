@@ -204,6 +204,13 @@ def test_a_failure_names_its_line_stops_effects_and_leaves_variables_whole(capsy
     assert capsys.readouterr().out.split() == ["0", "1", "2"] and m.variables["w"].tolist() == [4] * 3
 
 
+def test_running_out_of_memory_names_the_largest_value():
+    m = load("func f(x) {\n  table = x * x.expanded(at: 1)\n  emit table\n}")
+    with pytest.raises(tensorlang.RunError, match="out of memory, and this float32<9000000, 9000000>") as caught:
+        m.f(np.zeros(9_000_000, np.float32))
+    assert caught.value.frames[-1].line == 2 and m.f(np.float32([3])).tolist() == [[9]]
+
+
 def test_an_output_is_writable_and_shares_nothing():
     m = load("var w float32<20000> = 1\nfunc f(x) { w = w + 1; emit w; emit again = w; emit x }")
     x = np.zeros(20000, np.float32)

@@ -85,6 +85,20 @@ def test_a_trainer_splits_its_batch(count):
 
 
 @on_four
+@pytest.mark.parametrize("count", [8, 10])
+def test_convolutions_batch_norm_and_dropout_mean_the_same(count):
+    source = """
+        var k float32<3, 3, 1, 4> = shard(random.normal(<3, 3, 1, 4>), axis: 3)
+        net = nn.Conv2D[inputs: 2, outputs: 4, size: 3, strides: 2] -> nn.BatchNorm[channels: 4]
+          -> func(x) { emit nn.dropout(nn.conv2d(x, k, groups: 4)) } -> nn.flatten -> nn.Dense[inputs: 64, outputs: 3]
+        learn = train.SGD[loss: func(x, y) { emit nn.crossEntropy(net(x), y) }, rate: 0.05]
+        func fit(x, y) { emit for i in 0..3 { yield learn(x, y) } }"""
+    x = np.random.default_rng(0).normal(size=(count, 8, 8, 2)).astype("f")
+    ours, plain = (tensorlang.compile(source, backend=name).fit(x, Y[:count]) for name in ("xla", "reference"))
+    np.testing.assert_allclose(ours, plain, 1e-4)
+
+
+@on_four
 def test_each_device_holds_its_share_of_a_mapped_data_set(tmp_path):
     rows = np.arange(1001 * 3, dtype=np.int64).reshape(1001, 3)
     np.save(tmp_path / "rows.npy", rows)

@@ -65,7 +65,7 @@ class Devices:
         if not (x.is_fully_replicated or x.is_fully_addressable):
             with jax.enable_x64(True):
                 x = jax.jit(_same, out_shardings=self.sharding())(x)
-        return np.asarray(x)
+        return on_host(x)
 
     def meet(self) -> None:
         """Wait until every process of the job has come here."""
@@ -107,9 +107,14 @@ def _same(x: Tensor) -> Tensor:
     return x
 
 
+def on_host(x: Tensor) -> Array:
+    """Waiting first raises XLA's error, such as for lack of memory. NumPy's own wait would abort the process."""
+    return np.asarray(x.block_until_ready())
+
+
 def taken(x: Tensor) -> Array:
     """An output that nothing else refers to, as a writable array. A large one keeps the memory that it is in."""
-    array = np.asarray(x)
+    array = on_host(x)
     if array.nbytes < _LARGE_BYTES or not array.flags.c_contiguous:
         return array.copy()
     layout = {"version": 3, "typestr": "|u1", "shape": (array.nbytes,), "data": (array.ctypes.data, False)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from tensorlang.backends import Options
 from tensorlang.backends.xla.control import survives
 from tensorlang.backends.xla.costs import stretch
-from tensorlang.backends.xla.devices import Devices, devices_of, taken
+from tensorlang.backends.xla.devices import Devices, devices_of, on_host, taken
 from tensorlang.backends.xla.host import Call, call_host
 from tensorlang.backends.xla.library import Tensor, jax, jnp, lax
 from tensorlang.backends.xla.lowering import Lowering, Target
@@ -19,12 +20,13 @@ from tensorlang.backends.xla.status import HOST_FAILED, Checks, Status
 from tensorlang.cluster import EffectFailed, membership
 from tensorlang.diagnostics import RunError
 from tensorlang.host import python
-from tensorlang.ir import CONSTANT, Array, Executable, Program, TensorType, Variable, known, walk
+from tensorlang.ir import CONSTANT, Array, Executable, Node, Program, TensorType, Variable, known, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.node import SMALL_CONSTANT
 from tensorlang.ir.ops.control import LOOP, WHILE
 from tensorlang.ir.ops.effects import HOST_CALL
 from tensorlang.ir.ops.markers import SHARD
+from tensorlang.ir.ops.views import BROADCAST
 from tensorlang.ir.program import RESIDENCE
 from tensorlang.ir.types import int32
 
@@ -167,7 +169,12 @@ class Runner:
                 jax.block_until_ready(outcome.written)
             return tuple(map(taken, outcome.outputs))
         except jax.errors.JaxRuntimeError as error:
-            raise RunError(f"XLA failed: {error}", hint=self._forget_the_lost()) from None
+            hint = self._forget_the_lost()
+            if not str(error).startswith("RESOURCE_EXHAUSTED"):
+                raise RunError(f"XLA failed: {error}", hint=hint) from None
+            largest = max(self._nodes, key=_bytes)
+            message = f"out of memory, and this {largest.type} is the call's largest value\n  {error}"
+            raise RunError(message, largest.origin, hint) from None
 
     def _run(self, inputs: list[Tensor]) -> tuple[_Outcome, int]:
         if self._calls_host:
@@ -239,8 +246,14 @@ def _execute(compiled: Any, *args: Any) -> Any:
     return compiled(*args)
 
 
+def _bytes(node: Node) -> int:
+    """Of a value that a line of the program computes. A broadcast takes no room."""
+    counts = node.origin and node.args and node.op is not BROADCAST
+    return math.prod(known(node.shape)) * node.dtype.bytes if counts else 0
+
+
 def _code(outcome: _Outcome) -> int:
-    return int(np.asarray(outcome.status.code)) if outcome.status else 0
+    return int(on_host(outcome.status.code)) if outcome.status else 0
 
 
 def compile_program(program: Program, options: Options) -> Executable:
