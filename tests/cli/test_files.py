@@ -77,10 +77,10 @@ def test_an_error_points_at_its_character(saving, command):
 
 def without_room(*words, room=1000):
     """The command in a process that can write no file beyond a size."""
-    resource = pytest.importorskip("resource")
+    pytest.importorskip("resource")
+    start = f"import resource, tensorlang.cli as c; resource.setrlimit(resource.RLIMIT_FSIZE, ({room},) * 2); c.main()"
     return subprocess.run(
-        [sys.executable, "-B", "-m", "tensorlang", *words],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        [sys.executable, "-B", "-c", start, *words],
         env=os.environ | {"TENSORLANG_CACHE": "cache"},
         capture_output=True,
         text=True,
