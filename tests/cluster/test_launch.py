@@ -44,6 +44,10 @@ func Main() {
 """
 HOOKS = """
 import os, time
+from tensorlang.cluster import membership
+from tensorlang.host.data import arrays
+if membership.processes > 1:
+    arrays._MOST_READ *= 0  # so that even these small files are mapped, and each process takes its share
 def pause() -> None:
     if os.path.exists("pause"):
         os.remove("pause")

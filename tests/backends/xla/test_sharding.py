@@ -99,7 +99,8 @@ def test_convolutions_batch_norm_and_dropout_mean_the_same(count):
 
 
 @on_four
-def test_each_device_holds_its_share_of_a_mapped_data_set(tmp_path):
+def test_each_device_holds_its_share_of_a_mapped_data_set(tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorlang.host.data.arrays._MOST_READ", 0)
     rows = np.arange(1001 * 3, dtype=np.int64).reshape(1001, 3)
     np.save(tmp_path / "rows.npy", rows)
     m = tensorlang.compile(
