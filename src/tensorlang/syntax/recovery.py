@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 
 from tensorlang.diagnostics import Source
 from tensorlang.syntax.lexer import Token
@@ -18,16 +19,20 @@ def indentation(source: Source, token: Token) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _closing_brace(tokens: Sequence[Token], opener: int) -> int | None:
-    depth = 0
-    for position in range(opener, len(tokens)):
-        depth += (tokens[position].kind == "{") - (tokens[position].kind == "}")
-        if not depth:
-            return position
-    return None
+def closing_braces(tokens: Sequence[Token]) -> dict[int, int]:
+    """The character at which each `{` is closed. Tokens' positions would move, since the parser splits some."""
+    closers, opened = {}, []
+    for token in tokens:
+        if token.kind == "{":
+            opened.append(token.start)
+        elif token.kind == "}" and opened:
+            closers[opened.pop()] = token.start
+    return closers
 
 
-def statement_end(source: Source, tokens: Sequence[Token], first: int, fault: int, in_block: bool) -> int:
+def statement_end(
+    source: Source, tokens: Sequence[Token], closers: Mapping[int, int], first: int, fault: int, in_block: bool
+) -> int:
     """The position after the statement that starts at `first`, and has an error at the character `fault`.
 
     Other brackets may be what is wrong, so only braces and indentation are trusted.
@@ -39,7 +44,9 @@ def statement_end(source: Source, tokens: Sequence[Token], first: int, fault: in
                 break
             if token.starts_line and token.text not in _CONTINUING and indentation(source, token) <= margin:
                 break
-        position = ((token.kind == "{" and _closing_brace(tokens, position)) or position) + 1
+        if token.start in closers:
+            position = bisect_left(tokens, closers[token.start], key=lambda token: token.start)
+        position += 1
     return position
 
 

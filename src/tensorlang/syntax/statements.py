@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from threading import RLock
 
 from tensorlang.diagnostics import CompileError, Source, Span, limits
@@ -14,7 +15,7 @@ from tensorlang.syntax import tree as t
 from tensorlang.syntax.expressions import ExpressionParser
 from tensorlang.syntax.habits import explain
 from tensorlang.syntax.lexer import reject, string_value
-from tensorlang.syntax.recovery import declared_names, statement_end
+from tensorlang.syntax.recovery import closing_braces, declared_names, statement_end
 
 _STACK_FRAMES = 40_000
 _BETWEEN_COLLECTIONS = 100_000
@@ -78,6 +79,10 @@ class _Parser(ExpressionParser):
         super().__init__(region, errors)
         self._within: list[str] = []  # the keywords of the enclosing blocks
 
+    @cached_property
+    def _closers(self) -> dict[int, int]:
+        return closing_braces(self.tokens)
+
     def statements(self) -> t.Block:
         """One statement and its end. There is none before a lone `;`, and a group of imports is several."""
         first, noted, placed, within = self.position, len(self.errors or ()), len(self._placed), len(self._within)
@@ -92,7 +97,7 @@ class _Parser(ExpressionParser):
                 raise
             del self._placed[placed:], self._within[within:]
             self._depth, self.lines_count = depth, True
-            self.position = statement_end(self.source, self.tokens, first, fault.start, within > 0)
+            self.position = statement_end(self.source, self.tokens, self._closers, first, fault.start, within > 0)
             self.token, skipped = self.peek(0), self.tokens[first : self.position]
             # What lies beyond is read again, and the lexer has already reported a bad token.
             self.errors[noted:] = [e for e in self.errors[noted:] if e.span and e.span.start < skipped[-1].end]

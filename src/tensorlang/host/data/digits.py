@@ -79,4 +79,6 @@ def _idx(path: Path, rank: int) -> Array:
     if len(content) - start != math.prod(shape):
         sizes = f"it has {len(content) - start} bytes of data, and its header says {math.prod(shape)}"
         raise CompileError(f"{path} is damaged or cut short: {sizes}", hint=hint)
+    if math.prod(shape[1:]) >= 2**32:  # which the length does not rule out when there are no images
+        raise CompileError(f"{path} is damaged: its header gives images of {shape[1]} by {shape[2]} pixels", hint=hint)
     return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
