@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,8 +14,10 @@ from typing import Any, TypeVar
 
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import Error, Source, limits
+from tensorlang.elaborate.callbacks import require_free
 from tensorlang.elaborate.debugging import Breakpoint, Stop
 from tensorlang.elaborate.values import nearest
+from tensorlang.host.classes import Numberings
 from tensorlang.host.files import read_text
 from tensorlang.interop import is_model
 from tensorlang.ir import Array, Node, Program, current_origin, known, refuse, subgraphs, walk
@@ -68,8 +71,8 @@ class Environment:
     def __init__(self, options: Options, roots: Sequence[str | PathLike[str]], runs: bool) -> None:
         self.options = options
         self.runs = runs
-        self._lock = threading.RLock()
-        self._lent = threading.local()
+        self._turn = ContextVar("turn", default=threading.RLock())  # noqa: B039 (it is meant to be shared)
+        self._numberings = Numberings()
         self._roots = [Path(root) for root in roots]
         self._sources: dict[Path, Source | str] = {}
         self.debugger: Callable[[Stop], None] | None = None
@@ -80,17 +83,18 @@ class Environment:
     @property
     def updating(self) -> threading.RLock:
         """Held by whatever updates variables, so that no update is lost."""
-        return getattr(self._lent, "lock", self._lock)
+        return self._turn.get()
 
     @contextmanager
     def lending(self) -> Iterator[None]:
-        before, self._lent.lock = self.updating, threading.RLock()
+        before = self._turn.set(threading.RLock())
         try:
             yield
         finally:
-            self._lent.lock = before
+            self._turn.reset(before)
 
     def run(self, program: Program) -> tuple[Array, ...]:
+        require_free(program.reads, program.writes)
         program = self.lowered(program)
         run = compile_program(program, self._options_for(walk(program.roots)))
         updates = bool(program.writes and program.reads)
@@ -147,7 +151,8 @@ class Environment:
 
     def perform(self, action: Callable[..., _T], /, *args: Any, **keywords: Any) -> _T:
         try:
-            return action(*args, **keywords)
+            with self._numberings.in_use():
+                return action(*args, **keywords)
         except Error as error:
             error.origin = error.origin or current_origin()
             raise

@@ -15,11 +15,12 @@ from tensorlang.api.tensor import wrap
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import values
+from tensorlang.elaborate.callbacks import RUNNING, require_free
 from tensorlang.elaborate.python_calls import from_python
 from tensorlang.elaborate.transformations import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
 from tensorlang.host.failures import HandingOver, hand_over
-from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, param
+from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, Variable, param
 from tensorlang.ir.types import float32, type_of
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class _Compiled(NamedTuple):
     result: Value
     """The form of the result, with a node for each output."""
     is_one_tensor: bool
+    uses: tuple[Collection[Variable], Collection[Variable]] = ((), ())
+    """The variables that it reads, and those that it writes."""
 
 
 _NOTHING_YET = _Compiled(lambda *_: None, None, False)
@@ -48,10 +51,10 @@ class Function:
         self._last = _NOTHING_YET
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        run, result, is_one_tensor = self._last
+        run, result, is_one_tensor, _ = self._last
         try:
-            if keywords or (outputs := run(*args)) is None:
-                (_, result, is_one_tensor), outputs = self._convert_and_run(args, keywords)
+            if keywords or RUNNING or (outputs := run(*args)) is None:
+                (_, result, is_one_tensor, _), outputs = self._convert_and_run(args, keywords)
         except BaseException as error:
             hand_over(error)
             raise
@@ -79,7 +82,9 @@ class Function:
             run = compile_program(program, self._runtime.options)
             if self._runtime.session.cx.takes_turns(program):
                 run = _one_at_a_time(run, self._runtime.environment)
-            compiled = self._compiled[signature] = _Compiled(run, result, isinstance(single(result), Node))
+            uses = tuple(program.reads), tuple(program.writes)
+            compiled = self._compiled[signature] = _Compiled(run, result, isinstance(single(result), Node), uses)
+        require_free(*compiled.uses)
         if not keywords and all(isinstance(form, TensorType) for form in forms):
             self._last = compiled
         outputs = compiled.run(*arrays)

@@ -12,6 +12,7 @@ from tensorlang.api.results import rebuilt
 from tensorlang.backends.xla.embedding import Embedded
 from tensorlang.backends.xla.library import Tensor, jax, jnp
 from tensorlang.diagnostics import CompileError
+from tensorlang.elaborate.callbacks import require_free
 from tensorlang.elaborate.values import Value, single
 from tensorlang.ir import DTYPES, Program, TensorType, Variable, walk
 from tensorlang.ir.graph import nested
@@ -38,6 +39,7 @@ def to_jax(function: Function) -> Callable[..., Any]:
             program, result = function.program(*forms[0], **forms[1])
             compiled[key] = _Compiled(Embedded(_pure(program), function.options.precision), list(program.reads), result)
         embedded, variables, result = compiled[key]
+        require_free(reads=variables)
         outputs = embedded.function(*tensors, *(variable.storage.copy() for variable in variables))
         return rebuilt(single(result), iter(outputs), "to_jax")
 

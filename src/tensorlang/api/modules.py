@@ -18,6 +18,7 @@ from tensorlang.api.tensor import Tensor, wrap
 from tensorlang.backends import Options
 from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import values
+from tensorlang.elaborate.callbacks import require_free
 from tensorlang.elaborate.debugging import Stop
 from tensorlang.elaborate.entries import EntrySession
 from tensorlang.elaborate.values import Namespace, Value, nearest, single
@@ -94,7 +95,7 @@ class Variables(Mapping[str, Tensor]):
 
     def __init__(self, runtime: Runtime) -> None:
         self._registry = runtime.session.cx.variables
-        self._updating = runtime.environment.updating
+        self._environment = runtime.environment
 
     def _find(self, name: str) -> Variable:
         if (variable := self._registry.named.get(name)) is None:
@@ -103,15 +104,19 @@ class Variables(Mapping[str, Tensor]):
         return variable
 
     def __getitem__(self, name: str) -> Tensor:
-        return wrap(self._find(name).storage.copy())
+        variable = self._find(name)
+        require_free(reads=[variable])
+        with self._environment.updating:  # compiled code updates in place
+            return wrap(variable.storage.copy())
 
     def __setitem__(self, name: str, value: object) -> None:
         variable = self._find(name)
         array = as_array(value, f"the value for `{name}`", variable.type.dtype)
-        fills = type(value) in (int, float, bool) and array.dtype == variable.storage.dtype
+        fills = type(value) in (int, float, bool) and array.dtype == variable.type.dtype.numpy
         if type_of(array) != variable.type and not fills:
             raise CompileError(f"the variable `{name}` is {variable.type}, so it cannot be given {type_of(array)}")
-        with self._updating:
+        require_free(writes=[variable])
+        with self._environment.updating:
             variable.assign(array)
 
     def __contains__(self, name: object) -> bool:

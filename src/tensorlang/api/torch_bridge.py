@@ -18,6 +18,7 @@ from tensorlang.api.arguments import as_array
 from tensorlang.api.results import rebuilt
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import CompileError
+from tensorlang.elaborate.callbacks import require_free
 from tensorlang.elaborate.values import Value, single
 from tensorlang.ir import Array, Executable, Program, Variable, param, substitute, walk
 from tensorlang.ir.ops.effects import HOST_CALL, start
@@ -55,9 +56,11 @@ def to_torch(function: Function) -> Callable[..., Any]:
             program, result = function.program(*args, **keywords)
             arrays.clear()  # an input that has turned out to decide a shape is now part of the key
             key = *function._forms(args, keywords, arrays), *keywords
-            turn = runtime.environment.updating if runtime.session.cx.takes_turns(program) else nullcontext()
+            in_turn = runtime.session.cx.takes_turns(program)
+            turn = (lambda: runtime.environment.updating) if in_turn else nullcontext  # a callback has its own lock
             compiled[key] = _Pass(program, function.options, turn), single(result)
         forward, result = compiled[key]
+        require_free(forward.program.reads, forward.program.writes)
         tensors = [sources[id(array)] if id(array) in sources else _tensor(array.copy()) for array in arrays]
         return rebuilt(result, iter(forward.apply(tensors, arrays)), "to_torch")
 
@@ -67,7 +70,7 @@ def to_torch(function: Function) -> Callable[..., Any]:
 class _Pass:
     """A program, and the backward passes that have been asked of it."""
 
-    def __init__(self, program: Program, options: Options, turn: AbstractContextManager[Any]) -> None:
+    def __init__(self, program: Program, options: Options, turn: Callable[[], AbstractContextManager[Any]]) -> None:
         self.program, self._options, self.turn = program, options, turn
         self._backward: dict[Hashable, _Pass] = {}
 
@@ -85,7 +88,7 @@ class _Pass:
         """`arrays` are the tensors' data."""
         if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
             return tuple(_Apply.apply(self, arrays, *tensors))
-        with self.turn:
+        with self.turn():
             return self.outputs(arrays)
 
     def outputs(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
@@ -105,14 +108,14 @@ class _Pass:
                 message = f"the gradient needs the result of {callee(call)}, which `to_torch` will not call twice"
                 raise CompileError(message, call.origin, "call it in Python, and pass its result in as an input")
             program = Program((*inputs, *saved.values(), *seeds), tuple(grads), {}, {}, start())
-            self._backward[wanted, given] = _Pass(program, self._options, nullcontext())
+            self._backward[wanted, given] = _Pass(program, self._options, nullcontext)
         return self._backward[wanted, given]
 
 
 class _Apply(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, step: _Pass, arrays: Sequence[Array], *tensors: Any) -> tuple[Any, ...]:
-        with step.turn:
+        with step.turn():
             values = [_tensor(variable.storage.copy()) for variable in step.variables]
             outputs = step.outputs(arrays)
         context.step = step

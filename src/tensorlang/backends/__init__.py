@@ -8,6 +8,7 @@ from importlib import import_module
 
 from tensorlang.cluster import membership
 from tensorlang.diagnostics import Error, Origin
+from tensorlang.host.mapped import MappedFiles
 from tensorlang.ir import Array, Executable, Program, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.effects import HOST_CALL, HostFunction
@@ -52,13 +53,14 @@ def compile_program(program: Program, options: Options) -> Executable:
     for variable, value in program.writes.items():
         if value.op is SHARD:
             variable.sharded_axis = value.attrs["axis"]  # its first value is usually made on the host
+    files = MappedFiles(program)
     backend = import_module(f"tensorlang.backends.{name}")
     if options.check_nan:
         from tensorlang.transforms.nan_checks import with_nan_checks
 
         program = with_nan_checks(program)
     executable: Executable = backend.compile_program(prepare(program, sharded=name == "xla"), options)
-    return executable
+    return files.around(executable)
 
 
 def located(function: HostFunction, origin: Origin | None) -> HostFunction:

@@ -15,6 +15,7 @@ from tensorlang.diagnostics import CompileError, Source
 from tensorlang.elaborate import numbers
 from tensorlang.elaborate.annotations import annotated, declared_type
 from tensorlang.elaborate.builtins import bound
+from tensorlang.elaborate.callbacks import called_by
 from tensorlang.elaborate.context import Context, Frame, Scope
 from tensorlang.elaborate.running import run_so_far
 from tensorlang.elaborate.values import Builtin, Bundle, Namespace, Sizes, Unknowable, Value, describe, single
@@ -79,12 +80,12 @@ def _call(
     fixed = [None if i in passed else _to_python(value) for i, value in enumerate(values)]
 
     root = cx.state.root
-    in_turn = cache(lambda: cx.takes_turns(root.program([], [])))  # known only once the whole program is
+    caller = cache(lambda: root.program([], []))  # known only once it is whole
 
     def with_arrays(*arrays: Array) -> Any:
         given = dict(zip(passed, arrays))
         actual = [given.get(i, value) for i, value in enumerate(fixed)]
-        with cx.host.lending() if in_turn() else nullcontext():
+        with called_by(caller(), name), cx.host.lending() if cx.takes_turns(caller()) else nullcontext():
             return function(*actual[: len(args)], **dict(zip(keywords, actual[len(args) :])))
 
     with_arrays.__name__, with_arrays.__wrapped__ = name, function  # type: ignore[attr-defined]

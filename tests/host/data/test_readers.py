@@ -35,7 +35,8 @@ def test_arrays_come_back_native_and_contiguous(array):
         assert type(found) is np.ndarray and found.flags.c_contiguous
 
 
-def test_npy_is_mapped():
+def test_a_large_npy_is_mapped(monkeypatch):
+    monkeypatch.setattr("tensorlang.host.data.arrays._MOST_READ", 100)
     np.save("a.npy", MATRIX)
     assert isinstance(READERS["npy"]("a.npy").base, np.memmap)
 
@@ -129,7 +130,8 @@ def test_a_missing_extra_is_named(monkeypatch):
         READERS["image"]("a.png")
 
 
-def test_a_large_uncompressed_npz_member_is_mapped(tmp_path):
+def test_a_large_uncompressed_npz_member_is_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorlang.host.data.arrays._MOST_READ", 100)
     pixels = np.random.default_rng(0).integers(256, size=(5, 1 << 20), dtype=np.uint8)
     arrays = {"small": np.arange(3), "pixels": pixels, "turned": pixels.T, "floats": np.float32(pixels[:2])}
     np.savez(tmp_path / "a.npz", **arrays)

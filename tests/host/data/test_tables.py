@@ -5,7 +5,7 @@ import pytest
 
 from tensorlang.diagnostics import CompileError
 from tensorlang.host.data.tables import csv, csv_matrix
-from tensorlang.ir.types import float16, float64, int64, uint8
+from tensorlang.ir.types import float16, float32, float64, int64, uint8
 
 
 @pytest.fixture
@@ -54,6 +54,12 @@ def test_matrix(read):
     np.testing.assert_array_equal(matrix, np.array([[0.1, 5]]), strict=True)
 
 
+def test_what_float32_may_round(read):
+    found = read("x\n0.1\n16777216\n1700000000\n6.02214076e23\ninf\nNA", missing=-999999999)["x"]
+    assert found == np.float32([0.1, 2**24, 1.7e9, 6.02214076e23, np.inf, -999999999]).tolist()
+    assert [read("t\n1700000001", dtype=dtype)["t"] for dtype in (float32, float64)] == [[1.7e9], [1700000001]]
+
+
 def test_naming_the_decimal_mark_settles_a_doubt(read):
     assert [read("a;b\n1.250;2", decimal=mark)["a"] for mark in ".,"] == [[1.25], [1250]]
 
@@ -80,6 +86,9 @@ def test_naming_the_decimal_mark_settles_a_doubt(read):
         ("a\n256", {"dtype": uint8}, "line 2: .* does not fit uint8"),
         ("a\n1.5", {"dtype": int64}, "line 2: .* does not fit int64"),
         ("a\ninf\n70000", {"dtype": float16}, "line 3: .* does not fit float16"),
+        ("t\n1\n1700000001", {}, 'line 3: "1700000001" .* would become 1700000000 in float32'),
+        ("t\n-1700000001.5", {"reader": csv_matrix}, "would become -1700000000"),
+        ("t\n1.700000001e9\n1.700000002e9", {}, "line 2: .* would become"),
         ("a\n1", {"separator": "::"}, "`separator` must be one character"),
     ],
 )

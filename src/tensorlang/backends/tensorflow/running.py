@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tensorlang.ir import CONSTANT, TOKEN, Array, Executable, Program, TensorTyp
 from tensorlang.ir.graph import nested
 from tensorlang.ir.node import SMALL_CONSTANT
 from tensorlang.ir.ops.control import LOOP, WHILE
-from tensorlang.ir.ops.effects import HostFunction
+from tensorlang.ir.ops.effects import HOST_CALL, HostFunction
 from tensorlang.ir.types import bfloat16, int16, int32, int64, uint32, uint64
 
 _STAND_INS = {bfloat16: int16, uint32: int32, uint64: int64}
@@ -60,9 +61,12 @@ class _Python:
         return RunError(f"TensorFlow failed: {message}")
 
 
-def _configuration(options: Options) -> Any:
+def _configuration(options: Options, calls_python: bool) -> Any:
     """Most of TensorFlow's graph optimisers use real-number algebra, which the language does not allow."""
     config = v1.ConfigProto(intra_op_parallelism_threads=options.threads or 0, allow_soft_placement=True)
+    if calls_python:
+        # On the caller's thread, a callback knows which calls wait for it, and nested ones cannot use up a pool.
+        config.inter_op_parallelism_threads = -1
     config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return config
@@ -70,8 +74,10 @@ def _configuration(options: Options) -> Any:
 
 class _Runner:
     def __init__(self, program: Program, options: Options) -> None:
-        self._program, self._options = program, options
+        self._program = program
         nodes = walk(program.roots)
+        functions = (node.attrs["function"] for node in nested(nodes) if node.op is HOST_CALL)
+        self._config = _configuration(options, any(hasattr(function, "runs_python") for function in functions))
         large = [node for node in nodes if node.op is CONSTANT and node.attrs["value"].size > SMALL_CONSTANT]
         self._fixed = [*(variable.storage for variable in program.reads), *(node.attrs["value"] for node in large)]
         self._loops = any(node.op in (LOOP, WHILE) for node in nested(nodes))
@@ -88,7 +94,7 @@ class _Runner:
         self._feeds, self._fetches = (
             [self._graph.get_tensor_by_name(f"program/{writer.name_of(x)}") for x in side] for side in (feeds, fetches)
         )
-        self._session = v1.Session(graph=self._graph, config=_configuration(options))
+        self._session = v1.Session(graph=self._graph, config=self._config)
 
     def __call__(self, *args: object) -> tuple[Array, ...] | None:
         inputs = self._program.inputs
@@ -113,10 +119,10 @@ class _Runner:
         # Python sees Ctrl-C only on a main thread that is not inside TensorFlow. Closing a session stops its loops.
         with ThreadPoolExecutor(1) as worker:
             try:
-                return worker.submit(self._session.run, self._fetches, feeds).result()
+                return worker.submit(copy_context().run, self._session.run, self._fetches, feeds).result()
             except KeyboardInterrupt:
                 self._session.close()
-                self._session = v1.Session(graph=self._graph, config=_configuration(self._options))
+                self._session = v1.Session(graph=self._graph, config=self._config)
                 raise
 
 

@@ -15,40 +15,45 @@ import numpy as np
 from tensorlang.diagnostics import CompileError, Error
 from tensorlang.host.checkpoints import RANDOM_STREAM, read_safetensors
 from tensorlang.host.files import reading
+from tensorlang.host.mapped import watched
 from tensorlang.ir.types import DTYPES, Array
 
 _SIGNATURES = {".npy": b"\x93NUMPY", ".npz": b"PK"}
-_MAPPED_BYTES = 4 << 20
+_MOST_READ = 256 << 20
+"""Files of up to this many bytes are read, so that nothing done to them later matters. Larger ones are mapped."""
+_LEAST_MAPPED_MEMBER = 4 << 20
 _ZIP_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields between it and the data
 
 
 def npy(path: str) -> Array:
     """The array in a file that `numpy.save` wrote.
 
-    The file is mapped into memory, so it may be larger than memory and must not change while the program runs.
+    A file of over 256 MiB is mapped, so it may be larger than memory, and using it after it has changed is an error.
     Pickled objects are never loaded.
     """
     with _numpy_file(path, ".npy") as file:
-        return _usable(np.load(file, mmap_mode="r", allow_pickle=False), path)
+        if file.stat().st_size <= _MOST_READ:
+            return _usable(np.load(file, allow_pickle=False), path)
+        return _usable(watched(np.load(file, mmap_mode="r", allow_pickle=False), file), path)
 
 
 def npz(path: str) -> dict[str, Array]:
     """A bundle of the arrays in a file that `numpy.savez` or `numpy.savez_compressed` wrote, by name.
 
-    Large arrays that lie uncompressed and aligned in the file are mapped into memory, as by `data.npy`.
+    In a file of over 256 MiB, large arrays that lie uncompressed and aligned are mapped, as by `data.npy`.
     Pickled objects are never loaded.
     """
     with _numpy_file(path, ".npz") as file, file.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-        arrays = {}
+        arrays, is_large = {}, file.stat().st_size > _MOST_READ
         for name, member in zip(archive.files, archive.zip.infolist(), strict=True):
-            mapped = _mapped(stream, member)
-            arrays[name] = _usable(archive[name] if mapped is None else mapped, f"{name} in {path}")
+            mapped = _mapped(stream, member) if is_large else None
+            arrays[name] = _usable(archive[name] if mapped is None else watched(mapped, file), f"{name} in {path}")
         return arrays
 
 
 def _mapped(stream: BinaryIO, member: ZipInfo) -> Array | None:
     """A member's array where it lies, if it can be used there. Small ones are read, which verifies their checksum."""
-    if member.compress_type != ZIP_STORED or member.file_size < _MAPPED_BYTES:
+    if member.compress_type != ZIP_STORED or member.file_size < _LEAST_MAPPED_MEMBER:
         return None
     stream.seek(member.header_offset)
     stream.seek(sum(_ZIP_HEADER.unpack(stream.read(_ZIP_HEADER.size))), os.SEEK_CUR)

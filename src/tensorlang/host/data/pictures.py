@@ -10,7 +10,8 @@ import numpy as np
 
 from tensorlang.diagnostics import CompileError
 from tensorlang.host import extras
-from tensorlang.host.data.arguments import require
+from tensorlang.host.classes import Numbering, record
+from tensorlang.host.data.arguments import require, require_class_names
 from tensorlang.host.files import as_path, reading
 from tensorlang.ir.types import Array
 
@@ -50,21 +51,25 @@ def image(path: str, channels: int = 3, size: Sequence[int] | None = None) -> Ar
     return np.asarray(picture).reshape(picture.height, picture.width, channels)
 
 
-def images(folder: str, channels: int = 3, size: Sequence[int] | None = None) -> dict[str, Array]:
+def images(
+    folder: str, channels: int = 3, size: Sequence[int] | None = None, classes: Sequence[str] | None = None
+) -> dict[str, Array]:
     """The pictures in a folder, as a bundle: `images` (`uint8<n, height, width, channels>`) and `labels` (`int32<n>`).
 
     Each subfolder is a class, numbered from 0 in order of name (`2` before `10`); a folder without subfolders is
-    one class. Pictures of different sizes need `size`. Hidden files and notes such as `.txt` are passed over.
+    one class. `classes: {"cat", "dog"}` gives the order instead, which two folders need if their numbers would
+    disagree. Pictures of different sizes need `size`. Hidden files and notes such as `.txt` are passed over.
     The other arguments are those of `image`.
     """
     root = as_path(folder)
     if not root.is_dir():
         raise CompileError(f"cannot read {folder}: there is no such folder")
     try:
-        classes = [entry for entry in _entries(root) if entry.is_dir()]
-        if classes and (strays := [entry for entry in _entries(root) if _is_picture(entry)]):
+        places = [entry for entry in _entries(root) if entry.is_dir()]
+        if places and (strays := [entry for entry in _entries(root) if _is_picture(entry)]):
             raise CompileError(f"{strays[0]} lies beside the folders of the classes, so it has no label")
-        found = [(file, label) for label, place in enumerate(classes or [root]) for file in _pictures_under(place)]
+        labels = _labels(root, places, classes)
+        found = [(file, label) for place, label in labels.items() for file in _pictures_under(place)]
     except OSError as error:
         raise CompileError(f"cannot read {error.filename}: {error.strerror}") from error
     if not found:
@@ -75,6 +80,21 @@ def images(folder: str, channels: int = 3, size: Sequence[int] | None = None) ->
             sizes = f"{file} is <{picture.shape[0]}, {picture.shape[1]}>, unlike {found[0][0]}"
             raise CompileError(f"the pictures differ in size: {sizes}", hint="give size: <height, width>")
     return {"images": np.stack(pixels), "labels": np.array([label for _, label in found], np.int32)}
+
+
+def _labels(root: Path, places: list[Path], listed: Sequence[str] | None) -> dict[Path, int]:
+    if listed is None and not places:
+        return {root: 0}
+    names = [place.name for place in places] if listed is None else listed
+    require_class_names(names)
+    if not places:
+        raise CompileError(f"{root} has no subfolders, so its pictures are in none of `classes`")
+    numbers = {name: number for number, name in enumerate(names)}
+    for place in places:
+        if place.name not in numbers:
+            raise CompileError(f"the folder {place} is not among `classes`")
+    record(Numbering(str(root), None, names, listed is not None))
+    return {place: numbers[place.name] for place in places}
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from tensorlang.diagnostics import CompileError
-from tensorlang.host.data.arguments import require
+from tensorlang.host.classes import Numbering, folded, record
+from tensorlang.host.data.arguments import require, require_class_names
 from tensorlang.host.data.grid import Grid, Row, fault, find_grid, tidy
 from tensorlang.host.files import read_text
 from tensorlang.ir.types import Array, DType, float32
@@ -36,8 +37,8 @@ _NUMBERS = {".": _number_pattern(".", "," + _SPACES), ",": _number_pattern(",", 
 def csv(
     path: str,
     columns: Sequence[str] | None = None,
-    classes: Sequence[str] = (),
-    dtype: DType = float32,
+    classes: Sequence[Any] = (),
+    dtype: DType | None = None,
     missing: float | None = None,
     header: bool | None = None,
     separator: str | None = None,
@@ -48,15 +49,18 @@ def csv(
     """A CSV file as a bundle with one vector for each column, by the names in its header.
 
     Without a header the names are `column0`, `column1` and so on. `columns: {"t", "x"}` reads only those, in that
-    order. Numbers take the type `dtype`. A column of words must be left out or named in `classes`, which numbers
-    its distinct words from 0 in alphabetical order, as `int32`. An empty cell is an error unless `missing` gives
-    its value.
+    order. Numbers take the type `dtype`. Without one they are `float32`, and it is an error if that would change a
+    whole number. An empty cell is an error unless `missing` gives its value.
+
+    A column of words must be left out or named in `classes`, which numbers its distinct words from 0 in alphabetical
+    order, as `int32`. `classes: {{"kind", {"cat", "dog"}}}` gives the order instead, which two files need if their
+    numbers would disagree.
 
     The separator, the decimal mark and the header are recognised, and titles and empty rows are passed over.
     Where a file can be read in two ways, the error asks for `separator`, `decimal` or `header`. `skip` passes over
     that many lines at the top.
     """
-    require(isinstance(dtype, DType) and dtype.kind != "bool", "dtype", "a type of number", dtype)
+    require(dtype is None or (isinstance(dtype, DType) and dtype.kind != "bool"), "dtype", "a type of number", dtype)
     require(missing is None or isinstance(missing, int | float), "missing", "a number", missing)
     require(header is None or isinstance(header, bool), "header", "true or false", header)
     single = isinstance(separator, str) and len(separator) == 1 and separator not in '"\r\n'
@@ -65,11 +69,12 @@ def csv(
     require(isinstance(skip, int) and skip >= 0, "skip", "a count of lines", skip)
 
     grid = find_grid(path, read_text(path, str(encoding)), separator, header, skip)
-    worded = _positions(grid, classes, "classes")
+    worded = _worded(grid, classes)
     chosen = range(len(grid.names)) if columns is None else _positions(grid, columns, "columns")
     decimal = decimal or _decimal_mark(grid, [i for i in chosen if i not in worded])
     return {
-        grid.names[i]: _classes(grid, i) if i in worded else _numbers(grid, i, decimal, dtype, missing) for i in chosen
+        grid.names[i]: _classes(grid, i, worded[i]) if i in worded else _numbers(grid, i, decimal, dtype, missing)
+        for i in chosen
     }
 
 
@@ -86,18 +91,29 @@ def csv_matrix(path: str, **options: Any) -> Array:
 def _positions(grid: Grid, names: Sequence[str], argument: str) -> list[int]:
     names = [names] if isinstance(names, str) else names
     require(isinstance(names, Sequence) and all(isinstance(n, str) for n in names), argument, "a list of names", names)
-    folded = [name.casefold() for name in grid.names]
+    lowered = [name.casefold() for name in grid.names]
     positions = []
     for name in map(tidy, names):
         if name in grid.names:
             positions.append(grid.names.index(name))
-        elif folded.count(name.casefold()) == 1:
-            positions.append(folded.index(name.casefold()))
+        elif lowered.count(name.casefold()) == 1:
+            positions.append(lowered.index(name.casefold()))
         else:
             near = get_close_matches(name, grid.names, n=1)
             hint = f'did you mean "{near[0]}"?' if near else f"its columns are: {', '.join(grid.names)}"
             raise CompileError(f'{grid.path} has no column "{name}"', hint=hint)
     return positions
+
+
+def _worded(grid: Grid, classes: Sequence[Any]) -> dict[int, Sequence[str] | None]:
+    """The positions of the columns of words, each with its classes if the program lists them."""
+    worded: dict[int, Sequence[str] | None] = {}
+    for entry in classes if isinstance(classes, list | tuple) else [classes]:
+        name, listed = entry if isinstance(entry, list | tuple) and len(entry) == 2 else (entry, None)
+        wanted = 'a list of columns\' names, or of pairs such as {"kind", {"cat", "dog"}}'
+        require(isinstance(name, str) and not isinstance(listed, str), "classes", wanted, entry)
+        worded[_positions(grid, name, "classes")[0]] = listed
+    return worded
 
 
 def _plain(cell: str, decimal: str) -> str | None:
@@ -132,7 +148,8 @@ def _decimal_mark(grid: Grid, positions: list[int]) -> str:
     return "."
 
 
-def _numbers(grid: Grid, position: int, decimal: str, dtype: DType, missing: float | None) -> Array:
+def _numbers(grid: Grid, position: int, decimal: str, chosen: DType | None, missing: float | None) -> Array:
+    dtype = chosen or float32
     values: Sequence[float] | None = None
     if dtype.is_float and decimal == ".":
         with suppress(ValueError):  # most columns hold only what Python reads as it stands
@@ -143,7 +160,22 @@ def _numbers(grid: Grid, position: int, decimal: str, dtype: DType, missing: flo
     for row in (grid.rows[i] for i in np.flatnonzero(np.isinf(vector))):
         if any(character.isdigit() for character in row.cells[position]):
             raise _bad_cell(grid, row, position, f"does not fit {dtype}")
+    if chosen is None:
+        _require_units_kept(grid, position, np.array(values, np.float64), vector)
     return vector
+
+
+def _require_units_kept(grid: Grid, position: int, exact: Array, rounded: Array) -> None:
+    """Times and identifiers need every digit. A number such as 6.02e23 does not, unless it falls on another."""
+    with np.errstate(invalid="ignore"):
+        changed = np.flatnonzero(abs(rounded - exact) >= 1)
+    large = abs(exact) >= 2**24
+    merges = len(np.unique(rounded[large])) < len(np.unique(exact[large]))
+    for i in changed:
+        cell = grid.rows[i].cells[position].lower()
+        if cell not in _MISSING and (merges or "e" not in cell):
+            hint = "keep its digits with dtype: float64 or dtype: int64, or have it rounded with dtype: float32"
+            raise _bad_cell(grid, grid.rows[i], position, f"would become {rounded[i]:.0f} in float32", hint)
 
 
 def _number(grid: Grid, row: Row, position: int, decimal: str, dtype: DType, missing: float | None) -> float:
@@ -177,15 +209,22 @@ def _advice(grid: Grid, cell: str, position: int, decimal: str) -> str:
     return f'choose the columns to read with columns: {{...}}, or number its words with classes: {{"{name}"}}'
 
 
-def _classes(grid: Grid, position: int) -> Array:
+def _classes(grid: Grid, position: int, listed: Sequence[str] | None) -> Array:
     spellings: dict[str, str] = {}
     keys = []
     for row in grid.rows:
         word = " ".join(row.cells[position].split())
         if not word:
             raise _bad_cell(grid, row, position, "has no value")
-        keys.append(word.casefold().rstrip("."))
+        keys.append(folded(word))
         if (earlier := spellings.setdefault(keys[-1], word)) != word:
             raise _bad_cell(grid, row, position, f'is almost the same as "{earlier}"', "spell each class one way")
-    numbers = {key: number for number, key in enumerate(sorted(spellings))}
+    names = [spellings[key] for key in sorted(spellings)] if listed is None else listed
+    require_class_names(names)
+    numbers = {folded(name): number for number, name in enumerate(names)}
+    require(len(numbers) == len(names), "classes", "names that differ in more than their spelling", names)
+    for row, key in zip(grid.rows, keys):
+        if key not in numbers:
+            raise _bad_cell(grid, row, position, "is not among `classes`")
+    record(Numbering(grid.path, grid.names[position], names, listed is not None))
     return np.array([numbers[key] for key in keys], np.int32)
