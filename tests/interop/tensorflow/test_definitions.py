@@ -179,6 +179,20 @@ def test_draws_have_the_same_distribution(case):
         assert (found <= point).mean() == pytest.approx((expected <= point).mean(), abs=0.02)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"{name}(<2>, seed: 0)" for name in ("random_uniform", "random_normal", "truncated_normal")),
+        *(f"{name}(<2>, seed: 1)" for name in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")),
+        "RandomUniformInt(<2>, 0, 5, seed2: 1)",
+        "dropout([1.0], rate: 0.5, seed: 1)",
+    ],
+)
+def test_a_seed_for_one_draw_is_refused(call):
+    with pytest.raises(tensorlang.CompileError, match="cannot have a seed of its own"):
+        tensorlang.compile(f"x = tf.{call}")
+
+
 def test_definitions_name_their_arguments_as_the_registry_does():
     module = tensorlang.compile("m = tf")._namespace.get("m")
     for name in {case[0] for case in OPS + DRAWS if case[0][0].isupper()}:

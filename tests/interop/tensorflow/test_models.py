@@ -51,6 +51,17 @@ def saved(folder, function, *specs, **state):
     return folder
 
 
+def test_a_draw_keeps_its_seeds(tmp_path):
+    def noisy(x):
+        return x + tf.raw_ops.RandomUniform(shape=[3], dtype=tf.float32, seed=5, seed2=6)
+
+    folder, x = saved(tmp_path, noisy, tf.TensorSpec([3])), np.zeros(3, np.float32)
+    theirs, net = tf.function(noisy), tensorlang.load(folder)
+    expected = [theirs(x).numpy() for _ in range(2)]
+    tf.random.set_seed(None)  # which starts every op's sequence again
+    np.testing.assert_array_equal([net.Main(x) for _ in range(2)], expected)
+
+
 def test_a_keras_network_matches_and_runs_natively(network, natively):
     model, folder = network
     net = tensorlang.load(folder)

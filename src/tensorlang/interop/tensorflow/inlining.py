@@ -118,7 +118,8 @@ class Inliner:
         if any(isinstance(x, Variable) and (ref or dtype == "resource") for x, (dtype, ref) in zip(args, types)):
             refuse("a variable can only be read, gathered from, assigned, added to and subtracted from")
         args = list(map(self._cx.present, args))
-        if native := self._tf.native(step.kind):
+        is_seeded = attributes.get("seed") or attributes.get("seed2")  # only TensorFlow has that sequence
+        if not is_seeded and (native := self._tf.native(step.kind)):
             changed = {
                 name: _as_value(attribute.kind, attributes[name])
                 for name, attribute in binding.settable.items()

@@ -93,7 +93,8 @@ func gather(params, indices, axis = false, batch_dims = 0) {
 }
 
 /// Uniform numbers from `minval` up to, but not including, `maxval`.
-func random_uniform(shape, minval = 0, maxval = 1, dtype = float32, seed = 0) {
+func random_uniform(shape, minval = 0, maxval = 1, dtype = float32, seed = false) {
+  _refuseSeed(_given(seed))
   emit if dtype.is(Integral) {
     RandomUniformInt(shape, dtype(minval), dtype(maxval))
   } else {
@@ -102,11 +103,13 @@ func random_uniform(shape, minval = 0, maxval = 1, dtype = float32, seed = 0) {
 }
 
 /// Normal floats.
-func random_normal(shape, mean = 0, stddev = 1, dtype = float32, seed = 0) {
+func random_normal(shape, mean = 0, stddev = 1, dtype = float32, seed = false) {
+  _refuseSeed(_given(seed))
   emit mean + stddev * RandomStandardNormal(shape, dtype)
 }
 
 /// Normal floats within two standard deviations of the mean.
-func truncated_normal(shape, mean = 0, stddev = 1, dtype = float32, seed = 0) {
+func truncated_normal(shape, mean = 0, stddev = 1, dtype = float32, seed = false) {
+  _refuseSeed(_given(seed))
   emit mean + stddev * TruncatedNormal(shape, dtype)
 }

@@ -37,7 +37,8 @@ func gelu(features, approximate = false) {
 }
 
 /// Keeps each element with probability `keep_prob`, as in TensorFlow 1, or drops it with probability `rate`.
-func dropout(x, keep_prob = false, rate = false, noise_shape = x.shape, seed = 0) {
+func dropout(x, keep_prob = false, rate = false, noise_shape = x.shape, seed = false) {
+  _refuseSeed(_given(seed))
   if _given(keep_prob) == _given(rate) { __error("give either `keep_prob` or `rate`") }
   keep = if _given(rate) { 1 - rate } else { keep_prob }
   share = __require(float32(keep), keep > 0 && keep <= 1, "the share to keep must be above 0 and at most 1, not", keep)

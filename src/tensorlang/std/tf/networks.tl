@@ -151,16 +151,33 @@ func FusedBatchNormV3(
   emit reserve_space_3 = float32(0)
 }
 
-/// Floats in [0, 1). Every draw comes from the program's one random stream, whatever its seeds.
-func RandomUniform(shape, dtype = float32, seed = 0, seed2 = 0) { emit random.uniform(__known(shape), dtype) }
+// Every draw comes from the program's one random stream.
+func _refuseSeed(isSeeded) {
+  if isSeeded {
+    __error("a draw cannot have a seed of its own", hint: "leave it out, and seed the whole program with `--seed`")
+  }
+}
+
+/// Floats in [0, 1).
+func RandomUniform(shape, dtype = float32, seed = 0, seed2 = 0) {
+  _refuseSeed(seed != 0 || seed2 != 0)
+  emit random.uniform(__known(shape), dtype)
+}
 
 /// Standard normal floats.
-func RandomStandardNormal(shape, dtype = float32, seed = 0, seed2 = 0) { emit random.normal(__known(shape), dtype) }
+func RandomStandardNormal(shape, dtype = float32, seed = 0, seed2 = 0) {
+  _refuseSeed(seed != 0 || seed2 != 0)
+  emit random.normal(__known(shape), dtype)
+}
 
 /// Standard normal floats between -2 and 2.
-func TruncatedNormal(shape, dtype = float32, seed = 0, seed2 = 0) { emit random.truncatedNormal(__known(shape), dtype) }
+func TruncatedNormal(shape, dtype = float32, seed = 0, seed2 = 0) {
+  _refuseSeed(seed != 0 || seed2 != 0)
+  emit random.truncatedNormal(__known(shape), dtype)
+}
 
 /// Integers from `minval` up to, but not including, `maxval`.
 func RandomUniformInt(shape, minval, maxval, seed = 0, seed2 = 0) {
+  _refuseSeed(seed != 0 || seed2 != 0)
   emit minval + random.integers(__known(shape), maxval - minval, (minval + maxval).dtype)
 }
