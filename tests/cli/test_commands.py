@@ -43,6 +43,14 @@ def test_literals(text, value):
     assert repr(parse_literal(text)) == repr(value)
 
 
+def test_a_bundle_with_one_output_is_printed_as_that_output(command):
+    source = """func Main() {
+      emit speed = for i in 0..3; speed = 10 { emit speed = speed + 1 }
+      emit both = for i in 0..3; a = 1; b = 2 { emit a = a + b }
+    }"""
+    assert command(source, "run", "a.tl") == (0, "speed = 13\nboth:a = 7\nboth:b = 2\n", "")
+
+
 def test_run_gives_statements_then_outputs(command):
     words = ["run", "a.tl", "--input", "x=[1,2]", "--set", "by=-1.5", "--set", "label=../a=b", "--threads", "1"]
     assert command(SCALE, *words) == (0, "loaded\n../a=b\nscaled = [-1.5, -3.0]\ntotal = -4.5\n", "")

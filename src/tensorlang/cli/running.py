@@ -112,7 +112,7 @@ def labelled(outputs: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _leaves(label: str, value: object) -> Iterator[tuple[str, Any]]:
     if isinstance(value, api.TensorMap):
         for name, entry in value.items():
-            yield from _leaves(f"{label}:{name}", entry)
+            yield from _leaves(label if len(value) == 1 else f"{label}:{name}", entry)  # one stands for its bundle
     elif isinstance(value, api.TensorList):
         for position, entry in enumerate(value):
             yield from _leaves(f"{label}[{position}]", entry)
