@@ -17,10 +17,10 @@ import pytest
 
 import tensorlang
 from tensorlang.api.export import LIBRARY_TARGETS, TARGETS
-from tensorlang.api.interactive import Interactive
 from tensorlang.backends import BACKENDS
 from tensorlang.cli import commands, main
 from tensorlang.repl.commands import Console
+from tensorlang.repl.interactive import Interactive
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"(?ms)(?:`([\w./-]+\.\w+)`:\n\n)?^```(\w*)\n(.*?)^```$")

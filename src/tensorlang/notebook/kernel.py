@@ -12,13 +12,13 @@ from typing import Any
 from ipykernel.kernelbase import Kernel
 
 from tensorlang import __version__
-from tensorlang.api.interactive import Interactive
 from tensorlang.diagnostics import Error
 from tensorlang.editors.completion import completions, word_before
 from tensorlang.host import drawing
 from tensorlang.host.failures import as_error
 from tensorlang.repl.commands import Console
 from tensorlang.repl.entries import COMMANDS, indentation, is_unfinished, split_command
+from tensorlang.repl.interactive import Interactive
 
 Message = dict[str, Any]
 

@@ -10,12 +10,12 @@ from IPython.display import Image, display
 
 from tensorlang.api import Module, Tensor
 from tensorlang.api.arguments import as_array, is_typed
-from tensorlang.api.interactive import Interactive
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate.python_calls import from_python
 from tensorlang.elaborate.values import Invalid, Namespace, Value, single
 from tensorlang.host import drawing
 from tensorlang.ir import Variable
+from tensorlang.repl.interactive import Interactive
 from tensorlang.syntax import tree as t
 from tensorlang.syntax.names import free_names
 

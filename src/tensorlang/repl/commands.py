@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from time import perf_counter
 
-from tensorlang.api.interactive import Interactive
 from tensorlang.diagnostics import Error
 from tensorlang.editors.documentation import documentation, headline
 from tensorlang.elaborate import numbers
@@ -14,6 +13,7 @@ from tensorlang.elaborate.values import Function, Value, describe, nearest, sing
 from tensorlang.host.files import as_path
 from tensorlang.host.printing import write_line
 from tensorlang.repl.entries import COMMANDS, Leave, split_command
+from tensorlang.repl.interactive import Interactive
 from tensorlang.syntax.lexer import RESERVED
 
 _OPTION = re.compile(r"\s--(as|input|simplify|all-values)(?:=|(?=\s|$))")

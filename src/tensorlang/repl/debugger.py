@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 
-from tensorlang.api.interactive import Interactive, stopped
 from tensorlang.api.modules import Runtime
 from tensorlang.diagnostics import Error, Origin, RunError
 from tensorlang.elaborate.debugging import Stop
@@ -14,6 +13,7 @@ from tensorlang.host.failures import report
 from tensorlang.host.terminal import status
 from tensorlang.repl.commands import Console
 from tensorlang.repl.entries import COMMANDS, DEBUGGER_COMMANDS, Leave
+from tensorlang.repl.interactive import Interactive, stopped
 from tensorlang.repl.loop import converse
 from tensorlang.repl.reading import reader
 

@@ -66,8 +66,8 @@ def run_repl(options: dict[str, Any]) -> int:
 
 
 def _console(options: dict[str, Any], plain: bool) -> Console:
-    from tensorlang.api.interactive import Interactive
     from tensorlang.repl.commands import Console
+    from tensorlang.repl.interactive import Interactive
 
     if not plain:  # so that the first entry finds the reference back end and the library's index loaded
         Console(Interactive.start()).answer("(range(300) * 0.5).sum()")

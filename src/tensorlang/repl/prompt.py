@@ -25,7 +25,7 @@ from tensorlang.editors.highlighting import TensorlangLexer
 from tensorlang.repl.entries import indentation, is_unfinished, split_command
 
 if TYPE_CHECKING:
-    from tensorlang.api.interactive import Interactive
+    from tensorlang.repl.interactive import Interactive
 
 # The terminal's own colours, which suit a light background as well as a dark one.
 _STYLE = {

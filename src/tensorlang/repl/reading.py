@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tensorlang.repl.entries import is_unfinished
 
 if TYPE_CHECKING:
-    from tensorlang.api.interactive import Interactive
+    from tensorlang.repl.interactive import Interactive
 
 _CONTINUATION = re.compile(rb"(?:\s|//.*)*+(?:->|else\b)")
 

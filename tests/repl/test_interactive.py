@@ -3,7 +3,7 @@
 import pytest
 
 from tensorlang import Error
-from tensorlang.api.interactive import Interactive
+from tensorlang.repl.interactive import Interactive
 
 
 @pytest.fixture

@@ -11,12 +11,12 @@ from typing import Unpack
 
 from tensorlang.api.modules import Path, Runtime
 from tensorlang.api.settings import Settings, chosen_options
-from tensorlang.api.showing import Shown, shown
 from tensorlang.diagnostics import CompileError, Error, Source
 from tensorlang.elaborate.debugging import Stop
 from tensorlang.elaborate.values import Bundle, Invalid, Namespace, Value, unwrapped
 from tensorlang.host.failures import as_error
 from tensorlang.host.terminal import status
+from tensorlang.repl.showing import Shown, shown
 from tensorlang.syntax import parse
 from tensorlang.syntax import tree as t
 
