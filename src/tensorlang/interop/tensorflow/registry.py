@@ -110,7 +110,7 @@ def is_installed() -> bool:
 @cache
 def bindings() -> dict[str, Binding]:
     """Every public op, sorted by name. TensorFlow is imported only if they are not yet on disk."""
-    from tensorlang.backends.native.runtime import cache as disk
+    from tensorlang.host import cache as disk
 
     spec = find_spec("tensorflow")
     key = f"bindings of {spec.origin} {os.stat(spec.origin).st_mtime_ns}" if spec and spec.origin else ""
