@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -81,10 +81,31 @@ def guarded(bilinear: Bilinear, a: Node, b: Node, guards: Guards) -> Node:
     return e.select(e.equal(terms, 0), finite, unbounded)
 
 
-def untransposed(x: Node, labels: Labels) -> tuple[Node, Labels]:
+def _untransposed(x: Node, labels: Labels) -> tuple[Node, Labels]:
     if x.op is not TRANSPOSE:
         return x, labels
     return x.args[0], tuple(label for _, label in sorted(zip(x.attrs["order"], labels)))
+
+
+class Matrices(NamedTuple):
+    """A contraction as a batch of matrix products: each factor with its labels, and the labels in each role."""
+
+    left: tuple[Node, Labels]
+    right: tuple[Node, Labels]
+    batch: list[int]
+    rows: list[int]
+    columns: list[int]
+    summed: list[int]
+
+
+def as_matrices(a: Node, b: Node, labels: tuple[Labels, Labels, Labels]) -> Matrices:
+    (a, left), (b, right), result = _untransposed(a, labels[0]), _untransposed(b, labels[1]), labels[2]
+    own = [label for label in result if (label in left) != (label in right)]
+    if own and own[0] in right:
+        a, b, left, right = b, a, right, left
+    batch = [label for label in result if label not in own]
+    rows, columns = ([label for label in own if label in side] for side in (left, right))
+    return Matrices((a, left), (b, right), batch, rows, columns, [label for label in left if label not in result])
 
 
 def over_windows(node: Node, a: Node, b: Node, solve: str, window: Window, groups: int) -> Node:

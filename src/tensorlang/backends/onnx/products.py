@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from tensorlang.backends.expansions import Bilinear, guarded, over_windows, unpadded, untransposed
+from tensorlang.backends.expansions import Bilinear, as_matrices, guarded, over_windows, unpadded
 from tensorlang.backends.onnx.control import repaired
 from tensorlang.backends.onnx.operators import cast, op, rule, widened
 from tensorlang.ir import Node, Shape, TensorType, constant
@@ -30,14 +30,8 @@ def _general(bilinear: Bilinear, a: Node, b: Node, guards: Guards) -> Node | Non
 def _dot(node: Node, a: Node, b: Node, labels: tuple[Labels, Labels, Labels], guards: Guards) -> Node:
     if general := _general(lambda p, q: dot(p, q, labels), a, b, guards):
         return general
-    (a, left), (b, right), result = untransposed(a, labels[0]), untransposed(b, labels[1]), labels[2]
-    sizes = dict(zip((*left, *right), a.shape + b.shape))
-    own = [label for label in result if (label in left) != (label in right)]
-    if own and own[0] in right:
-        a, b, left, right = b, a, right, left
-    batch = [label for label in result if label not in own]
-    rows, columns = ([label for label in own if label in side] for side in (left, right))
-    summed = [label for label in left if label not in result]
+    (a, left), (b, right), batch, rows, columns, summed = as_matrices(a, b, labels)
+    sizes, result = dict(zip((*left, *right), a.shape + b.shape)), labels[2]
     # Without a batch, `MatMul` takes the leading axes as they are, and so the bias that follows can join it.
     outer = [[label] for label in batch or rows[:-1]]
     last_rows = rows if batch else rows[-1:]

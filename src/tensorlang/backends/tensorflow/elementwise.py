@@ -6,12 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
+from tensorlang.backends.expansions import floor_of_quotient, rectified
 from tensorlang.backends.tensorflow.lowering import Lowering, rule
 from tensorlang.backends.tensorflow.operations import Tensor, cast, const, data_type, op
 from tensorlang.ir import DType, Node, Op, Shape
 from tensorlang.ir.ops import elementwise as e
-from tensorlang.ir.ops.views import BROADCAST, broadcast_shapes, filled_with
-from tensorlang.ir.types import boolean, float32, float64
+from tensorlang.ir.ops.views import BROADCAST, broadcast_shapes
+from tensorlang.ir.types import boolean, float32
 
 _OPS: dict[Op, str] = {
     e.floor: "Floor", e.ceil: "Ceil", e.round_: "Round", e.sqrt: "Sqrt", e.exp: "Exp", e.expm1: "Expm1",
@@ -72,18 +73,6 @@ def _add(lower: Lowering, node: Node, a: Node, b: Node) -> Tensor:
     return _apply(lower, node, a, b)
 
 
-def rectified(node: Node) -> Node | None:
-    """`x`, if the node is `max(x, 0)` or `where(x <= 0, 0, x)`."""
-    if node.dtype not in (float32, float64):
-        return None
-    if node.op is e.maximum and filled_with(node.args[1]) == 0:
-        return node.args[0]
-    if node.op is e.select and filled_with(node.args[1]) == 0:
-        test, _, x = node.args
-        return x if test.op is e.less_equal and test.args[0] is x and filled_with(test.args[1]) == 0 else None
-    return None
-
-
 @rule(e.maximum, e.select)
 def _choose(lower: Lowering, node: Node, *operands: Node) -> Tensor:
     if (x := rectified(node)) is None:
@@ -103,23 +92,12 @@ def _shift(lower: Lowering, node: Node, x: Node, count: Node) -> Tensor:
 @rule(e.floor_div, e.mod)
 def _divide(lower: Lowering, node: Node, a: Node, b: Node) -> Tensor | Node:
     if node.dtype.is_float:
-        return _apply(lower, node, a, b) if node.op is e.mod else _floor_of_quotient(a, b)
+        return _apply(lower, node, a, b) if node.op is e.mod else floor_of_quotient(a, b)
     if b.bounds and not b.bounds[0] <= 0 <= b.bounds[1]:
         return _apply(lower, node, a, b)
     # TensorFlow fails on a zero divisor, which a lane of `vmap` that skips the division may hold.
     zero = e.equal(b, 0)
     return e.select(zero, 0, lower.lift(_apply(lower, node, a, e.select(zero, 1, b)), node.type))
-
-
-def _floor_of_quotient(a: Node, b: Node) -> Node:
-    """Of the exact quotient. TensorFlow rounds it first, and so fits ten of 0.1 into 1 and has a remainder too."""
-    dtype = a.dtype
-    a, b = e.convert(a, dtype.wide), e.convert(b, dtype.wide)
-    rest = e.mod(e.abs_(a), e.abs_(b))
-    whole = e.round_(e.div(e.sub(e.abs_(a), rest), e.abs_(b)))
-    below = e.neg(e.select(e.equal(rest, 0), whole, e.add(whole, 1)))
-    signed = e.select(e.xor(e.less(a, 0), e.less(b, 0)), below, whole)
-    return e.convert(e.select(e.or_(e.equal(a, 0), e.equal(b, 0)), e.div(a, b), signed), dtype)
 
 
 @rule(e.chain_mul, e.chain_div)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from tensorlang.backends.expansions import spaced
 from tensorlang.backends.tensorflow.elementwise import can_broadcast
 from tensorlang.backends.tensorflow.lowering import Lowering, rule
 from tensorlang.backends.tensorflow.operations import Tensor, cast, const, ints, op
 from tensorlang.ir import CONSTANT, Array, DType, Node, Shape, Size
 from tensorlang.ir.ops import views as v
 from tensorlang.ir.ops.markers import BARRIER
-from tensorlang.ir.sizes import product
 
 
 @rule(CONSTANT)
@@ -81,7 +81,7 @@ def _pad(
         return v.broadcast(fill, shape)
     for axis, step in enumerate(steps):
         if step > 1:
-            x = _spaced(x, fill, axis, step)
+            x = spaced(x, fill, axis, step)
     margins = [size for start, inner, outer in zip(starts, x.shape, shape) for size in (start, outer - inner - start)]
     paddings = lower.reshaped(lower.sizes(margins), (x.rank, 2))
     return op("Pad", lower(x), paddings) if _is_zero(fill) else op("PadV2", lower(x), paddings, lower(fill))
@@ -89,11 +89,3 @@ def _pad(
 
 def _is_zero(fill: Node) -> bool:
     return fill.op is CONSTANT and not any(fill.attrs["value"].tobytes())
-
-
-def _spaced(x: Node, fill: Node, axis: int, step: int) -> Node:
-    """`x` with its elements `step` apart along an axis."""
-    before, count, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    rows, width = product(before) * count, product(after)
-    wide = v.pad(v.reshape(x, (rows, 1, width)), fill, (0, 0, 0), (rows, step, width))
-    return v.slice_axis(v.reshape(wide, (*before, count * step, *after)), axis, 0, (count - 1) * step + 1)

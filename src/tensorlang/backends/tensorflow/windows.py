@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
+from tensorlang.backends.expansions import overlap_by_scatter, padded, rectified, windows_by_gather
 from tensorlang.backends.tensorflow.control import repaired
-from tensorlang.backends.tensorflow.elementwise import rectified
 from tensorlang.backends.tensorflow.lowering import Lowering, rule
 from tensorlang.backends.tensorflow.operations import Tensor, ints, op
-from tensorlang.ir import Array, Node, Op, TensorType, constant, known
+from tensorlang.ir import Array, Node, Op, TensorType, known
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops import views as v
-from tensorlang.ir.ops.indexing import scatter
 from tensorlang.ir.ops.windows import OVERLAP_ADD, WINDOWS, Window
-from tensorlang.ir.types import float32, int32
+from tensorlang.ir.types import float32
 
 _MAX_POOL = Op("max_pool", lambda x, window: TensorType(x.dtype, (x.shape[0], *window.places, x.shape[-1])))
 """TensorFlow's own, which passes over NaN."""
@@ -36,63 +33,17 @@ def padding_name(window: Window) -> str | None:
     return "SAME" if window.padding == tuple((total // 2, total - total // 2) for total in totals) else None
 
 
-def _corner(window: Window) -> tuple[int, ...]:
-    return (0, *(low for low, _ in window.padding), 0)
-
-
-def padded(x: Node, window: Window) -> Node:
-    return v.pad(x, constant(0, x.dtype), _corner(window), (x.shape[0], *window.padded, x.shape[-1]))
-
-
-def unpadded(x: Node, window: Window) -> Node:
-    return v.slice_(x, _corner(window), (x.shape[0], *window.space, x.shape[-1]))
-
-
-def _tiles(window: Window) -> bool:
-    """Whether the windows cover every element exactly once."""
-    covered = tuple(places * taps for places, taps in zip(window.places, window.taps))
-    return window.taps == window.strides and set(window.dilations) <= {1} and covered == window.padded
-
-
-def _sources(window: Window) -> Array:
-    """For each place and tap, the number of the padded position that it reads."""
-    rank = len(window.space)
-    grid = np.indices(window.places + window.taps)
-    along = [grid[i] * window.strides[i] + grid[rank + i] * window.dilations[i] for i in range(rank)]
-    return np.asarray(np.ravel_multi_index(along, window.padded), np.int32)
-
-
-def _interleaving(rank: int) -> list[int]:
-    """The order of the axes of windows in which each axis of places is followed by its taps."""
-    return [0, *(axis for i in range(1, rank + 1) for axis in (i, rank + i)), 2 * rank + 1]
-
-
 @rule(WINDOWS)
-def _windows(lower: Lowering, node: Node, x: Node, window: Window) -> Tensor | Node:
-    if 0 in node.shape:
-        return v.zeros(node.type)
-    x = padded(x, window)
-    if _tiles(window):
-        order = _interleaving(len(window.space))
-        tiles = v.reshape(x, [node.shape[axis] for axis in order])
-        return v.transpose(tiles, [order.index(axis) for axis in range(node.rank)])
-    flat = v.reshape(x, (x.shape[0], math.prod(window.padded), x.shape[-1]))
-    return op("GatherV2", lower(flat), ints(_sources(window)), ints(1))
+def _windows(lower: Lowering, node: Node, x: Node, window: Window) -> Node:
+    def gather_rows(flat: Node, sources: Array) -> Node:
+        return lower.lift(op("GatherV2", lower(flat), ints(sources), ints(1)), node.type)
+
+    return windows_by_gather(node, x, window, gather_rows)
 
 
 @rule(OVERLAP_ADD)
 def _overlap_add(lower: Lowering, node: Node, x: Node, window: Window) -> Node:
-    if 0 in x.shape + node.shape:
-        return v.zeros(node.type)
-    batch, channels = x.shape[0], x.shape[-1]
-    if _tiles(window):
-        total = v.transpose(x, _interleaving(len(window.space)))
-    else:
-        targets = _sources(window).ravel()
-        terms = v.transpose(v.reshape(x, (batch, targets.size, channels)), (1, 0, 2))
-        empty = v.zeros(TensorType(x.dtype, (math.prod(window.padded), batch, channels)))
-        total = v.transpose(scatter(empty, terms, [constant(targets, int32)], add=True), (1, 0, 2))
-    return unpadded(v.reshape(total, (batch, *window.padded, channels)), window)
+    return overlap_by_scatter(node, x, window)
 
 
 def max_pool(lower: Lowering, x: Node, axes: tuple[int, ...]) -> Node | None:
