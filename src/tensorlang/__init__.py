@@ -10,7 +10,7 @@ from tensorlang.diagnostics import CompileError, Error, Frame, RunError
 if TYPE_CHECKING:
     from tensorlang.api import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [  # noqa: F405
     "BFloat16", "Bool", "CompileError", "Error", "Float16", "Float32", "Float64", "Floating", "Frame", "Function",
     "Int8", "Int16", "Int32", "Int64", "Integral", "Module", "Number", "RunError", "Tensor", "TensorList", "TensorMap",
