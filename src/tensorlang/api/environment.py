@@ -16,10 +16,10 @@ from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import Error, Source, limits
 from tensorlang.elaborate.callbacks import require_free
 from tensorlang.elaborate.debugging import Breakpoint, Stop
+from tensorlang.elaborate.models import is_model
 from tensorlang.elaborate.values import nearest
 from tensorlang.host.classes import Numberings
 from tensorlang.host.files import read_text
-from tensorlang.interop import is_model
 from tensorlang.ir import Array, Node, Program, current_origin, known, refuse, subgraphs, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.control import LOOP, WHILE

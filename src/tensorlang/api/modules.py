@@ -21,9 +21,9 @@ from tensorlang.elaborate import values
 from tensorlang.elaborate.callbacks import require_free
 from tensorlang.elaborate.debugging import Stop
 from tensorlang.elaborate.entries import EntrySession
+from tensorlang.elaborate.models import is_model
 from tensorlang.elaborate.values import Namespace, Value, nearest, single
 from tensorlang.host.failures import HandingOver
-from tensorlang.interop import is_model
 from tensorlang.ir import Variable
 from tensorlang.ir.types import type_of
 

@@ -8,9 +8,8 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path, PurePath
 
-from tensorlang import interop
 from tensorlang.diagnostics import CompileError, Error, Origin, RunError, Source, out_of_memory
-from tensorlang.elaborate import calls, library, numbers, python_calls
+from tensorlang.elaborate import calls, library, models, numbers, python_calls
 from tensorlang.elaborate.context import Context, Frame, Host, Scope
 from tensorlang.elaborate.limits import Budget
 from tensorlang.elaborate.places import Place
@@ -100,7 +99,7 @@ class Session:
     def load_model(self, path: str | PathLike[str], place: Place | None = None) -> Namespace:
         """Another system's model as a module of functions."""
         with self._program(current_origin()):
-            return interop.load_model(self.cx, Path(path), place or self.cx.variables.root)
+            return models.load_model(self.cx, Path(path), place or self.cx.variables.root)
 
     def _resolver(self, frame: Frame, tree: t.Func, declared: dict[t.Tree, Value]) -> Callable[[], Value]:
         top = Frame(frame.module, frame.scope, frame.place)
@@ -159,7 +158,7 @@ class Session:
             return self._modules[found]
         if isinstance(found, Source):
             return self.run(found, self.cx.variables.root.child(found, tree.name))
-        if interop.is_model(found):
+        if models.is_model(found):
             self._modules[found] = self.load_model(found, self.cx.variables.root.child(found, tree.name))
             return self._modules[found]
         from tensorlang.host.python import load_module

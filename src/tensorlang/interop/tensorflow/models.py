@@ -13,9 +13,10 @@ from tensorlang.backends.tensorflow.library import saved_model_pb2, tf, v1, vari
 from tensorlang.diagnostics import Source
 from tensorlang.elaborate import calls
 from tensorlang.elaborate.context import Context, Frame, Scope
+from tensorlang.elaborate.models import SAVED_MODEL_FILES
 from tensorlang.elaborate.places import Place
 from tensorlang.elaborate.values import Builtin, Bundle, Namespace, Value, single
-from tensorlang.interop import SAVED_MODEL_FILES, identifiers
+from tensorlang.interop import identifiers
 from tensorlang.interop.tensorflow import arguments, graphs, kernels
 from tensorlang.interop.tensorflow.graphs import Body, Port, Step, port
 from tensorlang.interop.tensorflow.inlining import VARIABLES, Inliner
