@@ -44,7 +44,7 @@ func Main() {
 """
 HOOKS = """
 import os, time
-from tensorlang.cluster import membership
+from tensorlang.host.membership import membership
 from tensorlang.host.data import arrays
 if membership.processes > 1:
     arrays._MOST_READ *= 0  # so that even these small files are mapped, and each process takes its share

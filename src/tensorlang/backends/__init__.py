@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from tensorlang.cluster import membership
 from tensorlang.diagnostics import Error, Origin
 from tensorlang.host.mapped import MappedFiles
+from tensorlang.host.membership import membership
 from tensorlang.ir import Array, Executable, Program, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.ops.effects import HOST_CALL, HostFunction

@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection
 from threading import Lock, Thread
 from typing import Any
 
-from tensorlang.cluster import EffectFailed, membership
 from tensorlang.cluster.jobs import Job
+from tensorlang.host.membership import EffectFailed, membership
 
 BEAT_SECONDS = 0.5
 _NETWORK = re.compile("Gloo|NCCL|[Cc]oordination ?[Ss]ervice")

@@ -10,9 +10,9 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorlang.cluster import membership
 from tensorlang.diagnostics import Error, RunError
 from tensorlang.host.files import as_path, reading, replace_atomically
+from tensorlang.host.membership import membership
 from tensorlang.ir.ops.effects import HostFunction
 from tensorlang.ir.types import Array, TensorType, type_of
 

@@ -17,9 +17,9 @@ from tensorlang.backends.xla.library import Tensor, jax, jnp, lax
 from tensorlang.backends.xla.lowering import Lowering, Target
 from tensorlang.backends.xla.placement import choose_axes
 from tensorlang.backends.xla.status import HOST_FAILED, Checks, Status
-from tensorlang.cluster import EffectFailed, membership
 from tensorlang.diagnostics import RunError
 from tensorlang.host import python
+from tensorlang.host.membership import EffectFailed, membership
 from tensorlang.ir import CONSTANT, Array, Executable, Node, Program, TensorType, Variable, known, walk
 from tensorlang.ir.graph import nested
 from tensorlang.ir.node import SMALL_CONSTANT
