@@ -11,7 +11,6 @@ import os
 import re
 from contextlib import suppress
 
-import tensorlang
 from tensorlang.diagnostics import CompileWarning
 from tensorlang.host.failures import report
 
@@ -37,7 +36,7 @@ def fingerprint(package: str) -> str:
 
 
 # Taken on import, so that it describes the code that is running even if the files are edited later.
-_COMPILER = fingerprint(tensorlang.__path__[0])
+_COMPILER = fingerprint(os.path.dirname(os.path.dirname(__file__)))
 
 
 def folder() -> str:

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable
-from importlib import import_module
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tensorlang.diagnostics import CompileError
-from tensorlang.elaborate.builtins import builtin
-from tensorlang.ir import DTYPES, Node, current_origin, refuse
+from tensorlang.ir import DTYPES, Node, current_origin
 from tensorlang.syntax.lexer import RESERVED
 
 
