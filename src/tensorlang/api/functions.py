@@ -17,7 +17,7 @@ from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import values
 from tensorlang.elaborate.callbacks import RUNNING, require_free
 from tensorlang.elaborate.python_calls import from_python
-from tensorlang.elaborate.transformations import declared_dtype
+from tensorlang.elaborate.tracing import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
 from tensorlang.host.failures import HandingOver, hand_over
 from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, Variable, param

@@ -11,7 +11,7 @@ from tensorlang.elaborate.builtins import builtin
 from tensorlang.elaborate.calls import call
 from tensorlang.elaborate.context import Context
 from tensorlang.elaborate.state import State
-from tensorlang.elaborate.transformations import Inputs, declared_dtype, transformation
+from tensorlang.elaborate.tracing import Inputs, declared_dtype, transformation
 from tensorlang.elaborate.values import (
     REQUIRED,
     Builtin,

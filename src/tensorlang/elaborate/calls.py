@@ -104,12 +104,12 @@ def give(cx: Context, function: Function, attributes: dict[str, Value], open: bo
     if isinstance(function, Builtin):
         return function.run(cx, {**function.defaults, **function.attributes}, [], {})
     assert isinstance(function, Closure)
-    caller, frame = cx.frame, _frame(cx, function)
+    caller, frame = cx.frame, frame_for(cx, function)
     frame.place = caller.place.child((site, function.tree), function.name, macro=True)
     frame.in_function, frame.owner = caller.in_function, caller.owner
     frame.applied_in_loop = caller.in_run_time_loop or caller.applied_in_loop
     with cx.using(frame=frame):
-        _bind_attributes(cx, function)
+        bind_attributes(cx, function)
         cx.statements(function.tree.body)
     return bounded(Bundle(frame.outputs))
 
@@ -152,7 +152,7 @@ def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, 
     return cx.calling(callee, given, lambda: _call_closure(cx, callee, given))
 
 
-def _frame(cx: Context, closure: Closure) -> Frame:
+def frame_for(cx: Context, closure: Closure) -> Frame:
     if cx.frame.depth >= limits.CALL_DEPTH:
         refuse(*RECURSION, "recursion")
     cx.expand(0 if closure.module.library else 1)
@@ -160,7 +160,7 @@ def _frame(cx: Context, closure: Closure) -> Frame:
     return Frame(closure.module, scope, closure.place, closure.name, current_origin(), closure.captured, depth=depth)
 
 
-def _bind_attributes(cx: Context, closure: Closure) -> None:
+def bind_attributes(cx: Context, closure: Closure) -> None:
     for attribute in closure.tree.attributes:
         if attribute.name in closure.attributes:
             value = closure.attributes[attribute.name]
@@ -249,13 +249,13 @@ def _call_closure(cx: Context, closure: Closure, given: dict[str, Value]) -> Val
                 )
     if library and "dtype" in given and closure.module.name in ("std", "random"):  # `tf` has rules of its own
         _check_dtype(closure, given)
-    frame = _frame(cx, closure)
+    frame = frame_for(cx, closure)
     frame.is_function = frame.in_function = True
     frame.owner = "" if library else closure.name
     if not cx.skipping:
         cx.variables.uncompiled[closure.place, closure.tree] = None
     with cx.using(frame=frame):
-        _bind_attributes(cx, closure)
+        bind_attributes(cx, closure)
         _bind_inputs(cx, closure.tree.inputs or [], given)
         frame.inputs = {name: value for name, value in frame.scope.names.items() if name not in closure.wanted}
         cx.statements(closure.tree.body)

@@ -135,7 +135,7 @@ class Checker(Context):
             return value
         if _emits(statement):
             self._lacking.add(self.frame.loop or self.frame)
-        self._forget(statement)
+        self.forget(statement)
         return self.frame.scope.names["^"]
 
     @contextmanager
@@ -156,7 +156,7 @@ class Checker(Context):
             self.doubts |= outer
             self._statements.pop()
 
-    def _forget(self, statement: t.Tree) -> None:
+    def forget(self, statement: t.Tree) -> None:
         """Make what a failed statement would have bound unknowable."""
         keyword = statement.keyword if isinstance(statement, t.Binding) else None
         for name in bound_names(statement):
@@ -213,7 +213,7 @@ class CheckingSession(Session):
     def _statement(self, tree: t.Tree) -> None:
         with self.cx.recovering(tree):
             return super()._statement(tree)
-        self.cx._forget(tree)
+        self.cx.forget(tree)
 
     def _import(self, tree: t.Import) -> Value:
         module = super()._import(tree)

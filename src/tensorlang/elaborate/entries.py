@@ -97,7 +97,7 @@ class EntrySession(Session):
         cx, origin = self.cx, Origin(body[0].span, "")
         with (
             self._top_level(module, Scope(None, dict(module.names)), Place()),
-            self._program(origin),
+            self.evaluating(origin),
             cx.using(state=State(cx.state), skipping=True),
         ):
             return cx.snapshot(cx.statements(body))

@@ -12,7 +12,7 @@ from tensorlang.elaborate import numbers
 from tensorlang.elaborate.calls import call
 from tensorlang.elaborate.context import Context, Frame, Scope
 from tensorlang.elaborate.state import State
-from tensorlang.elaborate.transformations import declared_dtype
+from tensorlang.elaborate.tracing import declared_dtype
 from tensorlang.elaborate.values import Bundle, Function, Value, describe, single
 from tensorlang.ir import DType, Node, Shape, TensorType, param, refuse
 from tensorlang.ir.types import boolean, float32, int32

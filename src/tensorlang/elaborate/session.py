@@ -36,6 +36,7 @@ from tensorlang.syntax.statements import deep_stack
 for _name in (
     "statements",
     "intrinsics",
+    "reflection",
     "contractions",
     "transformations",
     "debugging",
@@ -54,7 +55,7 @@ class Session:
         self._running: list[Source] = []
 
     @contextmanager
-    def _program(self, origin: Origin | None) -> Iterator[None]:
+    def evaluating(self, origin: Origin | None) -> Iterator[None]:
         """Evaluate one statement or call from a clean state. An error that has no place gets `origin`."""
         cx = self.cx
         try:
@@ -98,7 +99,7 @@ class Session:
 
     def load_model(self, path: str | PathLike[str], place: Place | None = None) -> Namespace:
         """Another system's model as a module of functions."""
-        with self._program(current_origin()):
+        with self.evaluating(current_origin()):
             return models.load_model(self.cx, Path(path), place or self.cx.variables.root)
 
     def _resolver(self, frame: Frame, tree: t.Func, declared: dict[t.Tree, Value]) -> Callable[[], Value]:
@@ -115,7 +116,7 @@ class Session:
     def _statement(self, tree: t.Tree) -> None:
         cx, scope, since = self.cx, self.cx.frame.scope, mark()
         scope.bound.clear()
-        with self._program(Origin(tree.span, "", cx.frame.caller)):
+        with self.evaluating(Origin(tree.span, "", cx.frame.caller)):
             try:
                 if isinstance(tree, t.Import):
                     with cx.at(tree):
@@ -169,12 +170,12 @@ class Session:
     def give(self, function: Function, attributes: dict[str, Value]) -> Value:
         """Give attributes from outside the program. A macro whose attributes are then complete is applied."""
         since = mark()
-        with self._program(function.origin), at(None):
+        with self.evaluating(function.origin), at(None):
             return settle(self.cx, (calls.give(self.cx, function, attributes, None, object()),), since)[0]
 
     def arrays(self, value: Value) -> tuple[Value, list[Array]]:
         """A top-level value with nodes for its tensors, and the arrays of those nodes in order."""
-        with self._program(None):
+        with self.evaluating(None):
             value = _with_nodes(self.cx.snapshot(value))
             nodes = run_now(self.cx, self.cx.state, [leaf for leaf in leaves(value) if isinstance(leaf, Node)])
         return value, [node.attrs["value"].copy() for node in nodes]
@@ -185,7 +186,7 @@ class Session:
         inputs = [leaf for leaf in leaves((*args, *keywords.values())) if isinstance(leaf, Node)]
         written_by_user = isinstance(function, Closure) and not function.module.library
         frame = Frame(cx.frame.module, Scope(), cx.variables.root, in_function=True)
-        with self._program(function.origin), cx.using(frame=frame), at(None if written_by_user else function.origin):
+        with self.evaluating(function.origin), cx.using(frame=frame), at(None if written_by_user else function.origin):
             result = _with_nodes(cx.snapshot(calls.call(cx, function, args, keywords)))
             return cx.state.program(inputs, [leaf for leaf in leaves(result) if isinstance(leaf, Node)]), result
 

@@ -58,7 +58,7 @@ def annotated_program(
     if (like := function.inputs_like) is None:
         hint = "call it from a function with annotated inputs"
         raise CompileError(f"`{function.name}` does not say what its inputs are", function.origin, hint)
-    with session._program(function.origin):
+    with session.evaluating(function.origin):
         inputs = _parameters(session.cx, like, done, size_of)
     # A composed function or a trainer's step passes its inputs on by position.
     by_name = like is function or len(inputs) < len(like.tree.inputs or ())
@@ -83,10 +83,10 @@ def output_names(value: Value, path: str = "") -> Iterator[str]:
 def _parameters(cx: Context, closure: Closure, done: str, size_of: Callable[[str], Size]) -> dict[str, Node]:
     """An input that has a default and no shape keeps the default."""
     inputs = {}
-    with cx.using(frame=calls._frame(cx, closure)):
+    with cx.using(frame=calls.frame_for(cx, closure)):
         if not all(attribute.default or attribute.name in closure.attributes for attribute in closure.tree.attributes):
             refuse(f"`{closure.name}` cannot be {done} until it has its attributes", "give them: `Name = f[...]`")
-        calls._bind_attributes(cx, closure)
+        calls.bind_attributes(cx, closure)
         for parameter in closure.tree.inputs or ():
             with cx.at(parameter):
                 if has_shape(parameter):

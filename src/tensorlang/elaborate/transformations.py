@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
-from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import numbers
-from tensorlang.elaborate.annotations import FAMILIES
 from tensorlang.elaborate.builtins import BUILTINS, builtin
-from tensorlang.elaborate.calls import call
 from tensorlang.elaborate.context import Context
-from tensorlang.elaborate.state import EFFECTS, Slot, State
+from tensorlang.elaborate.state import EFFECTS
+from tensorlang.elaborate.tracing import Inputs, Trace, call_with, declared_dtype, stand_in, traced, transformation
 from tensorlang.elaborate.values import (
     REQUIRED,
-    Builtin,
     Bundle,
     Function,
     Value,
@@ -31,109 +25,10 @@ from tensorlang.elaborate.values import (
     with_leaves,
 )
 from tensorlang.elaborate.variables import named_variables, reachable
-from tensorlang.ir import DType, Node, TensorType, Variable, mark, param, refuse
+from tensorlang.ir import Node, TensorType, mark, param, refuse
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import full, iota, move_axis, reshape
 from tensorlang.ir.sizes import product
-from tensorlang.ir.types import bfloat16, float16, float64
-
-Inputs = dict[int | str, Value]
-"""The inputs of a call, by position or by keyword."""
-Transformation = Callable[..., Value]
-
-
-def transformation(name: str, extra: int = 0, **defaults: Value) -> Callable[[Transformation], Transformation]:
-    """Define the macro `name[f, ...]`, which gives a function that takes `extra` inputs more than `f` does."""
-
-    def register(apply: Transformation) -> Transformation:
-        def run(cx: Context, attributes: dict[str, Value], args: list[Value], keywords: dict[str, Value]) -> Value:
-            if len(args) < 2 * extra:
-                refuse(
-                    f"`{name}[...]` takes the function's inputs and then a vector",
-                    f"write `{name}[f](x, v)`",
-                    "transformation",
-                )
-            inputs: Inputs = dict([*enumerate(args[: len(args) - extra]), *keywords.items()])
-            last = args[len(args) - extra :]
-            result = _at_some_width(cx, Bundle(inputs), lambda given: apply(cx, given, *last, **attributes))
-            return cx.transformed(result)
-
-        def make(cx: Context, attributes: dict[str, Value], *_: object) -> Value:
-            f = attributes["f"] = single(attributes["f"])
-            if not isinstance(f, Function | DType) or (isinstance(f, Function) and f.is_macro):
-                refuse(
-                    f"`{name}` transforms a function, not {describe(f)}",
-                    f"the function goes in `[]` and its inputs in `()`: `{name}[f](x)`",
-                    "transformation",
-                )
-            like = f.inputs_like if isinstance(f, Function) else None
-            return Builtin(name=f"{name}[{f.name}]", run=run, attributes=attributes, like=like)
-
-        BUILTINS[""][name] = Builtin(name=name, run=make, defaults={"f": REQUIRED, **defaults}, macro=True)
-        return apply
-
-    return register
-
-
-def _at_some_width(cx: Context, inputs: Bundle, apply: Callable[[Inputs], Value]) -> Value:
-    """A weak input needs a type before it meets any tensor. It takes the first float that the function accepts."""
-    if cx.width or not any(map(numbers.is_weak, leaves(inputs))):
-        return apply(cx.snapshot(inputs).entries)
-    try:
-        with cx.using(tentative=True):
-            return apply(cx.snapshot(inputs).entries)
-    except CompileError:
-        for dtype in (float64, float16, bfloat16):
-            with suppress(CompileError), cx.using(width=dtype, tentative=True):
-                return apply(cx.snapshot(inputs).entries)
-        raise
-
-
-def _call(cx: Context, f: Value, inputs: Inputs) -> Value:
-    keywords = {key: value for key, value in inputs.items() if isinstance(key, str)}
-    return call(cx, f, [value for key, value in inputs.items() if isinstance(key, int)], keywords)
-
-
-class _Trace(NamedTuple):
-    """A call's result, and what its effects changed."""
-
-    result: Value
-    changes: dict[Slot, Node]
-
-    @property
-    def outputs(self) -> list[Node]:
-        return [leaf for leaf in leaves(self.result) if isinstance(leaf, Node)]
-
-    @property
-    def roots(self) -> list[Node]:
-        return [*self.outputs, *self.changes.values()]
-
-    def rebuilt(self, outputs: Sequence[Node]) -> Value:
-        remaining = iter(outputs)
-        return map_leaves(self.result, lambda leaf: next(remaining) if isinstance(leaf, Node) else leaf)
-
-    def commit(self, cx: Context, roots: Sequence[Node]) -> Value:
-        """The result, and the effects, from the transformed roots."""
-        cx.state.changes.update(zip(self.changes, roots[len(roots) - len(self.changes) :]))
-        return self.rebuilt(roots)
-
-
-def _trace(cx: Context, f: Value, inputs: Inputs, held: Mapping[Variable, Node] | None = None) -> _Trace:
-    """Call `f` aside, with the variables `held` replaced by parameters."""
-    state, held, since = State(cx.state), held or {}, mark()
-    state.changes.update(held.items())
-    with cx.using(state=state):
-        result = cx.snapshot(_call(cx, f, inputs))
-    cx.budget.spend(0, to_come=2 * (mark() - since))  # each derivative of a derivative about triples the operations
-    result = map_leaves(result, lambda leaf: numbers.tensor(leaf) if numbers.is_tensor(leaf) else leaf)
-    unchanged = {variable for variable, node in held.items() if state.changes[variable] is node}
-    return _Trace(result, {slot: node for slot, node in state.changes.items() if slot not in unchanged})
-
-
-def _stand_in(bindings: dict[Node, Node], node: Node, type: TensorType | None = None) -> Node:
-    parameter = param(type or node.type)
-    bindings[parameter] = node
-    return parameter
 
 
 def _key_of(f: Value, inputs: Inputs, wanted: int | str) -> int | str:
@@ -168,24 +63,13 @@ def _vary(cx: Context, f: Value, inputs: Inputs, wanted: int | str, bindings: di
             refuse(
                 f"cannot differentiate by an input of {node.type}", "convert it with `float32(...)`", "transformation"
             )
-        return _stand_in(bindings, node)
+        return stand_in(bindings, node)
 
     inputs[key] = map_leaves(unwrapped(inputs[key]), vary)
     return inputs[key]
 
 
-def declared_dtype(cx: Context, f: Value, key: int | str, floating: DType | None) -> DType | None:
-    """The element type that a function's signature gives an input, by name. `Floating` gives `floating`."""
-    like = f.inputs_like if isinstance(f, Function) else None
-    for position, parameter in enumerate(like.tree.inputs or () if like else ()):
-        name = getattr(parameter.annotation and parameter.annotation.type, "name", None)
-        if like and name and key in (position, parameter.name):
-            found = like.attributes.get(name) or like.captured.get(name) or cx.library.get(name)
-            return found if isinstance(found, DType) else floating if found is FAMILIES["Floating"] else None
-    return None
-
-
-def _first_output(f: Value, trace: _Trace) -> Node:
+def _first_output(f: Value, trace: Trace) -> Node:
     first = next(leaves(trace.result), None)
     if not isinstance(first, Node) or not first.dtype.is_float:
         if isinstance(first, Node) and (known := numbers.known_array(first)) is not None and known.ndim == 0:
@@ -214,10 +98,10 @@ def _value_and_grad(cx: Context, inputs: Inputs, f: Value, wrt: Value) -> Bundle
         for name, variable in named.items():
             if not variable.type.dtype.is_float:
                 refuse(f"cannot differentiate by `{name}`, which is {variable.type}", kind="transformation")
-        held = {variable: _stand_in(bindings, cx.state.read(variable)) for variable in dict.fromkeys(named.values())}
+        held = {variable: stand_in(bindings, cx.state.read(variable)) for variable in dict.fromkeys(named.values())}
         varied = Bundle({name: held[variable] for name, variable in named.items()})
     with cx.using(differentiated=frozenset(held) if held else cx.differentiated):
-        trace = _trace(cx, f, inputs, held)
+        trace = traced(cx, f, inputs, held)
     first = _first_output(f, trace)
     if first.rank:
         hint = "reduce it with `.sum()` or `.mean()`, or use `jacobian`"
@@ -247,7 +131,7 @@ def _jvp(cx: Context, inputs: Inputs, direction: Value, f: Value) -> Value:
 
     bindings: dict[Node, Node] = {}
     directions = _like(_vary(cx, f, inputs, 0, bindings), cx.snapshot(direction), "the tangent")
-    trace = _trace(cx, f, inputs)
+    trace = traced(cx, f, inputs)
     values, tangents = jvp(trace.roots, bindings, directions)
     return Bundle({"value": trace.commit(cx, values), "tangent": trace.rebuilt(tangents)})
 
@@ -259,7 +143,7 @@ def _vjp(cx: Context, inputs: Inputs, weights: Value, f: Value) -> Value:
 
     bindings: dict[Node, Node] = {}
     varied = _vary(cx, f, inputs, 0, bindings)
-    trace, weights = _trace(cx, f, inputs), cx.snapshot(weights)
+    trace, weights = traced(cx, f, inputs), cx.snapshot(weights)
     weighted = _first_output(f, trace) if numbers.is_tensor(single(weights)) else trace.result
     cotangents: list[Node | None] = [*_like(weighted, weights, "the output's gradient")]
     values, grads = vjp(trace.roots, bindings, cotangents + [None] * (len(trace.roots) - len(cotangents)))
@@ -273,7 +157,7 @@ def _jacobian(cx: Context, inputs: Inputs, f: Value) -> Value:
 
     bindings: dict[Node, Node] = {}
     varied = _vary(cx, f, inputs, 0, bindings)
-    trace = _trace(cx, f, inputs)
+    trace = traced(cx, f, inputs)
     first = _first_output(f, trace)
     count, row = product(first.shape), param(first.type)
     values, grads = vjp([first, *trace.roots], bindings, [row, *[None] * len(trace.roots)])
@@ -304,7 +188,7 @@ def _vmap(cx: Context, inputs: Inputs, f: Value, axes: Value) -> Value:
                 f"`vmap` cannot map over the scalar {node.type}", "share it, as in `axes: {0, false}`", "transformation"
             )
         node = move_axis(node, numbers.axes(numbers.whole(axis, "an axis"), node.rank)[0], 0)
-        return _stand_in(bindings, node, TensorType(node.dtype, node.shape[1:]))
+        return stand_in(bindings, node, TensorType(node.dtype, node.shape[1:]))
 
     axes = axes if isinstance(axes := single(axes), tuple) else (axes,) * len(inputs)
     if len(axes) != len(inputs):
@@ -325,7 +209,7 @@ def _vmap(cx: Context, inputs: Inputs, f: Value, axes: Value) -> Value:
             "transformation",
         )
     stream = param(cx.stream.type)
-    trace = _trace(cx, f, inputs, {cx.stream: stream})
+    trace = traced(cx, f, inputs, {cx.stream: stream})
     for slot, node in trace.changes.items():
         if slot is not cx.stream and node is not cx.state.read(slot):
             effect = "has an effect, such as `print` or `assert`" if slot is EFFECTS else f"updates `{slot.name}`"
@@ -343,7 +227,7 @@ def _vmap(cx: Context, inputs: Inputs, f: Value, axes: Value) -> Value:
 
 def _vary_floats(inputs: Inputs, bindings: dict[Node, Node]) -> Inputs:
     def vary(leaf: Value) -> Value:
-        return _stand_in(bindings, leaf) if isinstance(leaf, Node) and leaf.dtype.is_float else leaf
+        return stand_in(bindings, leaf) if isinstance(leaf, Node) and leaf.dtype.is_float else leaf
 
     return {key: map_leaves(value, vary) for key, value in inputs.items()}
 
@@ -355,12 +239,12 @@ def _custom_grad(cx: Context, inputs: Inputs, f: Value, backward: Value) -> Valu
 
     bindings: dict[Node, Node] = {}
     inputs = _vary_floats(inputs, bindings)
-    trace = _trace(cx, f, inputs)
+    trace = traced(cx, f, inputs)
     if not bindings:
         return trace.commit(cx, trace.roots)
     outputs, cotangents = ([param(node.type) for node in trace.outputs] for _ in range(2))
     ordered = [inputs[_key_of(f, inputs, position)] for position in range(len(inputs))]
-    pulled = _trace(cx, backward, dict(enumerate([*ordered, trace.rebuilt(outputs), trace.rebuilt(cotangents)])))
+    pulled = traced(cx, backward, dict(enumerate([*ordered, trace.rebuilt(outputs), trace.rebuilt(cotangents)])))
     if any(node is not cx.state.read(slot) for slot, node in pulled.changes.items()):
         refuse("a `backward` function cannot have effects", kind="transformation")
     given, wanted = list(leaves(pulled.result)), list(leaves(tuple(ordered)))
@@ -388,7 +272,7 @@ def _checkpoint(cx: Context, inputs: Inputs, f: Value) -> Value:
     from tensorlang.transforms import checkpoint
 
     since, bindings = mark(), dict[Node, Node]()
-    trace = _trace(cx, f, _vary_floats(inputs, bindings))
+    trace = traced(cx, f, _vary_floats(inputs, bindings))
     return trace.commit(cx, checkpoint(trace.roots, bindings, since) if trace.roots else [])
 
 
@@ -396,7 +280,7 @@ def _checkpoint(cx: Context, inputs: Inputs, f: Value) -> Value:
 def _in_training(cx: Context, inputs: Inputs, f: Value) -> Value:
     """`f`, with the flag `training` true inside it."""
     with cx.using(training=True):
-        return _call(cx, f, inputs)
+        return call_with(cx, f, inputs)
 
 
 @builtin("variables", macro=True, f=REQUIRED)

@@ -98,10 +98,10 @@ class _Trials:
     def _evaluate(self, size_of: Callable[[str], Size], member: Callable[[Family], DType]) -> list[Fault]:
         cx, closure, faults = self.cx, self.closure, list[Fault]()
         with at(None):
-            frame = calls._frame(cx, closure)
+            frame = calls.frame_for(cx, closure)
         frame.place = Place().child(closure.tree, closure.name)  # so that it makes variables of its own
         frame.is_function = frame.in_function = not closure.is_macro
-        with self.session._program(None), cx.using(frame=frame, faults=faults, checkpointed=[]):
+        with self.session.evaluating(None), cx.using(frame=frame, faults=faults, checkpointed=[]):
             for parameter in [*closure.tree.attributes, *(closure.tree.inputs or ())]:
                 cx.bind(parameter.name, Invalid(Unknowable(), may_be_variable=parameter.name in closure.wanted))
                 with cx.recovering(parameter), cx.at(parameter):

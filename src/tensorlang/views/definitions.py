@@ -34,7 +34,7 @@ class Definitions(Session):
         self._needed[source] = _needed(parse(source).body, free_names(body[0]).read)
         module, since = self.run(source), mark()
         frame = Frame(module, Scope(None, dict(module.names)), cx.variables.root)
-        with self._program(None), cx.using(frame=frame):
+        with self.evaluating(None), cx.using(frame=frame):
             return settle(cx, (cx.evaluate(body[0]),), since)[0]
 
     def _statement(self, tree: t.Tree) -> None:
