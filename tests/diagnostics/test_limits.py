@@ -1,5 +1,6 @@
 """Each limit of docs/limits.md is refused at its line, in a process that has 2 GB of memory."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import tensorlang
 from tensorlang.api.checking import analyse
 from tensorlang.diagnostics import Source, limits
+from tensorlang.elaborate import calls, repeats
 
 capped = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 FIRST_ERRORS = """
@@ -90,6 +92,41 @@ def test_a_limit_that_is_slow_to_reach(limit, text, monkeypatch):
     monkeypatch.setattr(limits, limit, 500)
     with pytest.raises(tensorlang.CompileError, match=r"more than 500 (operations|deep)"):
         tensorlang.compile(text, backend="reference").g(1.0)
+
+
+FIB = "func fib(n) { emit if n < 2 { n } else { fib(n - 1) + fib(n - 2) } }\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FIB + "fib(60)",
+        FIB.replace("n - 1) + fib(n - 2", "n - 2) + fib(n - 1") + "func g(x) { emit x * fib(60) }",
+        "func a(n) { emit if n == 0 { 1 } else { b(n - 1) + b(n - 1) } }\nfunc b(n) { emit a(n) }\na(40)",
+        "func f[n]() { emit if n == 0 { 1 } else { f[n: n - 1]() + f[n: n - 1]() } }\nf[n: 40]()",
+    ],
+)
+def test_a_recursion_that_explodes_is_refused_after_few_calls(text, monkeypatch):
+    count, frame_for = itertools.count(), calls.frame_for
+    monkeypatch.setattr(calls, "frame_for", lambda *args: (next(count), frame_for(*args))[1])
+    with pytest.raises(tensorlang.CompileError, match="200,000 calls"):
+        tensorlang.compile(text, backend="reference").g(1.0)
+    assert next(count) < 5000
+
+
+def test_a_repeated_call_keeps_its_value_its_cost_and_its_effects(monkeypatch, capsys):
+    monkeypatch.setattr(repeats, "AFTER", 0)
+    assert int(tensorlang.compile(FIB + "x = fib(24)", backend="reference").x) == 46368  # in 150,049 calls
+    with pytest.raises(tensorlang.CompileError, match="200,000 calls"):
+        tensorlang.compile(FIB + "fib(25)", backend="reference")  # which takes 242,785
+    text = """
+        var calls = 0
+        func f(n) { calls = calls + 1; emit if n == 0 { 1 } else { f(n - 1) + f(n - 1) } }
+        func g(n) { print(n); emit if n == 0 { 1 } else { g(n - 1) + g(n - 1) } }
+        print(f(3), calls, g(2))
+    """
+    tensorlang.compile(text, backend="reference")
+    assert capsys.readouterr().out.split() == ["2", "1", "0", "0", "1", "0", "0", "8", "15", "4"]
 
 
 def test_a_huge_file_is_not_read(tmp_path):

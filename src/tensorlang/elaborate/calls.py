@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorlang.diagnostics import limits
-from tensorlang.elaborate import numbers
+from tensorlang.elaborate import numbers, repeats
 from tensorlang.elaborate.annotations import annotated
 from tensorlang.elaborate.context import Context, Frame, Scope
 from tensorlang.elaborate.habits import CALL_HINTS, keyword_hint
@@ -149,7 +149,13 @@ def call(cx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, 
         return value
     assert isinstance(callee, Closure)
     given = match_inputs(callee, args, keywords)
-    return cx.calling(callee, given, lambda: _call_closure(cx, callee, given))
+
+    def evaluate() -> Value:
+        return _call_closure(cx, callee, given)
+
+    if cx.budget.expansions > repeats.AFTER and not callee.module.library and not cx.frame.module.library:
+        return repeats.remembered(cx, callee, given, lambda: cx.calling(callee, given, evaluate))
+    return cx.calling(callee, given, evaluate)
 
 
 def frame_for(cx: Context, closure: Closure) -> Frame:

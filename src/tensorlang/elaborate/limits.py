@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TypeVar
+from collections.abc import Hashable
+from typing import NamedTuple, TypeVar
 
 from tensorlang.diagnostics import limits
 from tensorlang.elaborate.values import Bundle, Keyword, Value
@@ -15,12 +16,21 @@ _HOLDERS = frozenset({tuple, Bundle, Keyword})
 _LOOP = "repeat at run time with `for i in 0..n`"
 
 
+class Answer(NamedTuple):
+    """What a call on plain values gave, what it spent, and how deep it stood."""
+
+    value: Value
+    expansions: int
+    depth: int
+
+
 class Budget:
     """What one top-level statement, or one call from Python, has written out."""
 
     def __init__(self) -> None:
         self.expansions = 0
         self.exceeded = False
+        self.answers: dict[Hashable, Answer] = {}
         self._last_serial = mark() + limits.OPERATIONS
 
     def spend(self, expansions: int, to_come: int = 0) -> None:
