@@ -10,8 +10,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "diagnostics",
     "syntax ir",
-    "formatting host",
-    "transforms",
+    "formatting host transforms",
     "elaborate backends",
     "backends.native backends.onnx backends.reference backends.tensorflow backends.xla",
     "interop cluster",

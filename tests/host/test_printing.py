@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tensorlang.host.printing import Printer, show
+from tensorlang.host.printing import Printer
+from tensorlang.ir.text import show
 
 
 @pytest.mark.parametrize(

@@ -143,12 +143,12 @@ class Tensor(BufferBase, NDArrayOperatorsMixin):
         return format(self.numpy().item() if self.shape == () else self.numpy(), spec) if spec else str(self)
 
     def __str__(self) -> str:
-        from tensorlang.host.printing import show
+        from tensorlang.ir.text import show
 
         return show(self.numpy())
 
     def __repr__(self) -> str:
-        from tensorlang.host.printing import show
+        from tensorlang.ir.text import show
 
         name = type(self).__name__
         released = isinstance(self._array, ReleasedTensor)

@@ -16,8 +16,9 @@ from tensorlang.api.settings import chosen_options
 from tensorlang.cli.literals import parse_literal
 from tensorlang.diagnostics import CompileError, Error, RunError
 from tensorlang.elaborate.values import Unknowable
-from tensorlang.host.printing import show, write_line
+from tensorlang.host.printing import write_line
 from tensorlang.host.terminal import status
+from tensorlang.ir.text import show
 from tensorlang.ir.types import float64
 
 

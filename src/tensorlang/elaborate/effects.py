@@ -39,7 +39,7 @@ def text_of(value: Value) -> str | None:
     if isinstance(value, str | Polynomial) or (isinstance(value, int) and value.bit_length() < 10_000):
         return str(value)
     if isinstance(value, float):
-        from tensorlang.host.printing import show
+        from tensorlang.ir.text import show
 
         return show(numbers.tensor(value).attrs["value"])
     if isinstance(value, Sizes):

@@ -13,8 +13,8 @@ from time import monotonic
 from typing import TextIO
 
 from tensorlang.diagnostics import RunError
-from tensorlang.host.printing import show
 from tensorlang.host.terminal import status
+from tensorlang.ir.text import show
 from tensorlang.ir.types import Array, type_of
 
 PLAIN_LINES = 10

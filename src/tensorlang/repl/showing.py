@@ -10,8 +10,8 @@ from tensorlang.editors.documentation import headline
 from tensorlang.elaborate import Session, numbers
 from tensorlang.elaborate.effects import text_of
 from tensorlang.elaborate.values import Bundle, Function, Opaque, Value, Weak, single, unwrapped
-from tensorlang.host.printing import show
 from tensorlang.ir import Array, Node, Variable
+from tensorlang.ir.text import show
 from tensorlang.ir.types import float32
 
 _MOST_PARTS = 40

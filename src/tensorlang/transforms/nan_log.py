@@ -10,9 +10,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from tensorlang.diagnostics import Origin, RunError
-from tensorlang.host.printing import show
 from tensorlang.ir import Array, Node
 from tensorlang.ir.ops.effects import HostFunction
+from tensorlang.ir.text import show
 
 GIVEN = 1
 """The blame of a NaN that came from outside, or was written as `nan`."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tensorlang.host.printing import show
 from tensorlang.ir import CONSTANT, PARAM, Graph, Node, walk
+from tensorlang.ir.text import show
 from tensorlang.views.tracing import Traced
 
 _MOST_ELEMENTS = 8

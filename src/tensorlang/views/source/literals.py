@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tensorlang.host.printing import show
 from tensorlang.ir import Array, Size
+from tensorlang.ir.text import show
 from tensorlang.views.source.layout import POSTFIX, UNARY, Phrase
 
 

@@ -46,7 +46,7 @@ class _Bed(Record):
 
     asleep = Member(I64)
     thread = Member(PTR)  # null if it could not be started
-    semaphore = Member(PTR)  # the first word of `system.SEMAPHORE_BYTES`
+    semaphore = Member(PTR)  # its first word: the system's own is longer
 
 
 class _Pool(Record):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tensorlang.backends.native.llvm import I1, I32, I64, PTR, VOID, Code, Value
 
-SEMAPHORE_BYTES = 64
 HUGE_PAGE = 2 << 20
 _STACK_BYTES = 16 << 20
 _OPAQUE = "[256 x i8]"  # room for any system's `pthread_attr_t` or `sigset_t`
