@@ -9,7 +9,7 @@ import math
 from functools import partial
 
 from tensorlang.diagnostics import CompileError
-from tensorlang.elaborate import indexing, numbers, operators
+from tensorlang.elaborate import indexing, numbers
 from tensorlang.elaborate.annotations import FAMILIES
 from tensorlang.elaborate.builtins import BUILTINS, Counts, Entries, Signed, Whole, builtin, wrapped
 from tensorlang.elaborate.conditions import logical
@@ -208,11 +208,6 @@ def _stop_gradient(cx: Context, value: Whole) -> Value:
         return e.stop_gradient(leaf) if isinstance(leaf, Node) and leaf.dtype.is_float else leaf
 
     return map_leaves(cx.snapshot(value), stop)
-
-
-@builtin("__matmul")
-def _matmul(a: Value, b: Value) -> Value:
-    return operators.matmul(a, b)
 
 
 @builtin("__require")
