@@ -1,6 +1,7 @@
 """Run the random programs of seeds FIRST to LAST against the reference, or mutated files through the readers.
 
 The work is done in a child process, which is started again after a crash or a hang. The exit status is 1 on any fault.
+Valgrind 3.19 clears the upper lanes in a scalar multiply-add, so confirm a wrong value from it with a plain run.
 """
 
 import argparse
