@@ -19,11 +19,11 @@ func TestSum() { assert(Main() == 100, "the sum is wrong") }
 SCRIPT = """\
 import numpy
 
-w = numpy.ones(100, "float32")
+w = numpy.ones(100, numpy.float32)
 print(w.sum())
 
 
-def test_sum():
+def test_sum() -> None:
     assert w.sum() == 100
 """
 

@@ -47,8 +47,8 @@ INPUTS = {
 
 UNTIMED = {
     r"(x|entries|bundle|type)\.(shape|rank|scalarCount|dtype|count|names|bitCount|epsilon|smallestNormal|greatest|least"
-    r"|is|expect|matching|without)|indices|broadcastShapes|variables": "known at compile time",
-    r"(data|summary)\.\w+|print|progress|assert": "input and output",
+    r"|is|expect|matching|without)|indices|broadcastShapes|variables|law|laws\.\w+": "known at compile time",
+    r"(data|summary)\.\w+|print|progress|assert|breakpoint|image|plot": "input and output",
     r"tf\.\w+": "other spellings of what is timed here",
     r"customGrad|checkpoint|inTraining|valueAndGrad|vjp|simplify|shard": "they mark or repackage another function",
 }
@@ -298,7 +298,7 @@ def uncovered(page):
     text = " ".join(f"{row.setup} {row.text}" for row in ROWS)
 
     def used(name):
-        return re.search((re.escape(name[1:]) if name.startswith("x.") else rf"(?<![.\w]){name}") + r"[(\[]", text)
+        return re.search((re.escape(name[1:]) if name.startswith("x.") else rf"(?<![.\w]){name}") + r"[(\[\]]", text)
 
     names = re.findall(r"^- `([\w.]+)[^`]*`:", page, re.MULTILINE)
     return [name for name in names if not used(name) and not any(re.fullmatch(kind, name) for kind in UNTIMED)]

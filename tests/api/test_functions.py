@@ -1,7 +1,9 @@
 """Calls from Python: from several threads, from callbacks, and with other libraries' arrays."""
 
 import io
+import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jax.numpy as jnp
@@ -85,3 +87,22 @@ def test_an_error_comes_without_the_compilers_frames():
         with pytest.raises(tensorlang.CompileError) as caught:
             fail()
         assert not any("elaborate" in str(entry.path) for entry in caught.traceback)
+
+
+def test_repeated_calls_take_tensors_and_keep_nothing():
+    module = tensorlang.compile("func f(x) { emit x + 1 }\nfunc g(x) { emit a = x + 1; emit b = x * 2 }")
+    x = tensorlang.Float32([1.0, 2.0])
+    references = sys.getrefcount(x.numpy())
+    for _ in range(3):
+        y, both = module.f(module.f(x)), module.g(x)
+        assert (type(y), y.tolist()) == (tensorlang.Float32, [3, 4])
+        assert {name: value.tolist() for name, value in both.items()} == {"a": [2, 3], "b": [2, 4]}
+    result = weakref.ref(y.numpy())
+    del y
+    assert result() is None
+    now = sys.getrefcount(x.numpy())
+    assert now == references
+    assert module.f(x=x).tolist() == module.f(x[::-1])[::-1].tolist() == [2, 3]
+    x.release()
+    with pytest.raises(ValueError, match="released"):
+        module.f(x)

@@ -15,6 +15,13 @@ class _Container(Generic[Contents]):
     __slots__ = ("_contents",)
     _contents: Contents | None
 
+    @classmethod
+    def holding(cls, contents: Contents) -> Self:
+        """For contents that need no copy and no conversion."""
+        container = object.__new__(cls)
+        container._contents = contents
+        return container
+
     def _live(self) -> Contents:
         if self._contents is None:
             raise ValueError(f"this {type(self).__name__} was released, so it can no longer be used")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from tensorlang.api.arguments import as_array
 from tensorlang.api.containers import TensorList, TensorMap
 from tensorlang.api.environment import Busy, Environment
-from tensorlang.api.tensor import wrap
+from tensorlang.api.tensor import ARRAY_OFFSET, CLASSES, Tensor, wrap
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import CompileError
 from tensorlang.elaborate import values
@@ -21,6 +22,7 @@ from tensorlang.elaborate.tracing import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
 from tensorlang.host.failures import HandingOver, hand_over
 from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, Variable, param
+from tensorlang.ir.ops.effects import START
 from tensorlang.ir.types import float32, type_of
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ class _Compiled(NamedTuple):
     is_one_tensor: bool
     uses: tuple[Collection[Variable], Collection[Variable]] = ((), ())
     """The variables that it reads, and those that it writes."""
+    shortcut: Callable[..., Any] | None = None
+    """What takes the calls while this is the last program used."""
 
 
 _NOTHING_YET = _Compiled(lambda *_: None, None, False)
@@ -42,19 +46,21 @@ _NOTHING_YET = _Compiled(lambda *_: None, None, False)
 class Function:
     """A function or macro of a loaded program. One output comes back as itself, several as a `TensorMap`."""
 
-    __slots__ = ("_compiled", "_function", "_last", "_runtime")
+    __slots__ = ("__call__", "_compiled", "_function", "_last", "_runtime")
+    __call__: Callable[..., Any]
 
     def __init__(self, runtime: Runtime, function: values.Function) -> None:
         self._runtime = runtime
         self._function = function
         self._compiled: dict[Hashable, _Compiled] = {}
         self._last = _NOTHING_YET
+        self.__call__ = self._call
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        run, result, is_one_tensor, _ = self._last
+    def _call(self, /, *args: Any, **keywords: Any) -> Any:
+        run, result, is_one_tensor, _, _ = self._last
         try:
             if keywords or RUNNING or (outputs := run(*args)) is None:
-                (_, result, is_one_tensor, _), outputs = self._convert_and_run(args, keywords)
+                (_, result, is_one_tensor, _, _), outputs = self._convert_and_run(args, keywords)
         except BaseException as error:
             hand_over(error)
             raise
@@ -73,20 +79,30 @@ class Function:
             with self._runtime.environment.updating:
                 return self._runtime.session.specialise(*call)
 
+    def _compile(self, program: Program, result: Value) -> _Compiled:
+        runtime, is_one_tensor = self._runtime, isinstance(single(result), Node)
+        run = compile_program(program, runtime.options)
+        is_native = isinstance(run, BuiltinFunctionType)
+        if runtime.session.cx.takes_turns(program):
+            run = _one_at_a_time(run, runtime.environment)
+        compiled = _Compiled(run, result, is_one_tensor, (tuple(program.reads), tuple(program.writes)))
+        if not is_native or program.effects.op is not START:  # after an effect, an error needs `hand_over`
+            return compiled
+        from tensorlang.backends.native.runtime.shortcut import Route, shortcut
+
+        kind = CLASSES[program.outputs[0].dtype.numpy] if is_one_tensor else None
+        route = Route(run, self._call, RUNNING, Tensor, ARRAY_OFFSET, kind, _finisher(runtime, result))
+        return compiled._replace(shortcut=shortcut(route))
+
     def _convert_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Compiled, tuple[Array, ...]]:
         arrays: list[Array] = []
         forms = self._forms(args, keywords, arrays)
         signature = (*forms, *keywords)
         if (compiled := self._compiled.get(signature)) is None:
-            program, result = self._specialise(forms, keywords)
-            run = compile_program(program, self._runtime.options)
-            if self._runtime.session.cx.takes_turns(program):
-                run = _one_at_a_time(run, self._runtime.environment)
-            uses = tuple(program.reads), tuple(program.writes)
-            compiled = self._compiled[signature] = _Compiled(run, result, isinstance(single(result), Node), uses)
+            compiled = self._compiled[signature] = self._compile(*self._specialise(forms, keywords))
         require_free(*compiled.uses)
         if not keywords and all(isinstance(form, TensorType) for form in forms):
-            self._last = compiled
+            self._last, self.__call__ = compiled, compiled.shortcut or self._call
         outputs = compiled.run(*arrays)
         assert outputs is not None
         return compiled, outputs
@@ -210,6 +226,16 @@ def _parameters(form: Any) -> Value:
     return Bundle(entries) if form[0] is Bundle else tuple(entries.values())
 
 
+def _finisher(runtime: Runtime, result: Value) -> Callable[[tuple[Array, ...]], Any]:
+    """`exported`, made quicker for the usual several outputs."""
+    bundle = single(result)
+    entries = bundle.entries if isinstance(bundle, Bundle) else {}
+    if entries and all(isinstance(values.unwrapped(entry), Node) for entry in entries.values()):
+        names = list(map(str, entries))
+        return lambda outputs: TensorMap.holding(dict(zip(names, map(wrap, outputs))))
+    return lambda outputs: exported(runtime, result, iter(outputs))
+
+
 def exported(runtime: Runtime, value: Value, arrays: Iterator[Array], outermost: bool = True) -> Any:
     """A value for Python, with the next of `arrays` for each of its nodes."""
     value = single(value) if outermost else values.unwrapped(value)
@@ -219,7 +245,7 @@ def exported(runtime: Runtime, value: Value, arrays: Iterator[Array], outermost:
         return value.to_python(next(arrays))
     if isinstance(value, Bundle):
         entries = {str(key): exported(runtime, entry, arrays, False) for key, entry in value.entries.items()}
-        return TensorMap(entries) if entries or not outermost else None
+        return TensorMap.holding(entries) if entries or not outermost else None
     if isinstance(value, tuple):
         return TensorList([exported(runtime, entry, arrays) for entry in value])
     return value.numpy if isinstance(value, DType) else runtime.wrapper(value)

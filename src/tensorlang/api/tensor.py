@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
@@ -37,7 +38,7 @@ class Tensor(BufferBase, NDArrayOperatorsMixin):
     After `release`, or the end of a `with` block, any use is a ValueError. Arrays taken earlier stay valid.
     """
 
-    __slots__ = ("_array",)  # BufferBase relies on this being the only one
+    __slots__ = ("_array",)  # BufferBase and the native shortcut rely on this being the only one
     _array: Array | ReleasedTensor
 
     def __new__(cls, data: object) -> Self:
@@ -213,13 +214,14 @@ class _Classes(dict[np.dtype[Any], type[Tensor]]):
         return self.setdefault(dtype, _BY_NAME[dtype.name])
 
 
-_classes = _Classes()
+CLASSES = _Classes()
+ARRAY_OFFSET = Tensor.__basicsize__ - struct.calcsize("P")
 _allocate = object.__new__
 
 
 def wrap(array: Array) -> Tensor:
     """The tensor that shares `array`. Every call's result passes through here, so it checks nothing else."""
-    tensor = _allocate(_classes[array.dtype])
+    tensor = _allocate(CLASSES[array.dtype])
     tensor._array = array
     return tensor
 

@@ -61,7 +61,11 @@ func pad(x, widths, value = x.dtype(0), mode = "constant") {
     grown = for axis, size in x.shape; y = x {
       if r:shape[axis] - size != 0 { // which is known also for a named size
         if __kind(size) == "number" && size == 0 { __error("an empty axis has no elements to pad with") }
-        emit y = y.gathered(at: _folded(range(r:shape[axis]) - r:starts[axis], size, mode), alongAxis: axis)
+        border = func(first, count) {
+          emit y.gathered(at: _inBounds(_folded(range(count) + first, size, mode), size), alongAxis: axis)
+        }
+        before = r:starts[axis]
+        emit y = concat({border(-before, before), y, border(size, r:shape[axis] - size - before)}, axis)
       }
     }
     grown:y

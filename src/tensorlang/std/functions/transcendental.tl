@@ -51,10 +51,9 @@ func acosh(x) { emit _inFloats[_acosh](x) }
 func atanh(x) { emit _inFloats[func(x) { emit (log1p(x) - log1p(-x)) * 0.5 }](x) }
 
 func _logarithm[base](x) {
-  estimate = log(x) / log(base)
+  estimate = log(x) * (1 / log(base))
   whole = round(estimate)
-  // The second test is for subnormal numbers, which may be the nearest float to a power and yet far from it.
-  isPower = abs(base ** whole / x - 1) <= x.dtype.epsilon && abs(estimate / whole - 1) <= 4 * x.dtype.epsilon
+  isPower = abs(estimate - whole) <= x.dtype.epsilon * abs(whole) // as far as rounding lets one tell
   emit estimate + stopGradient(where(isPower, whole - estimate, 0))
 }
 
@@ -64,12 +63,16 @@ func log2(x) { emit _inFloats[_logarithm[base: 2]](x) }
 /// The logarithm to base 10. That of a power of 10 is whole.
 func log10(x) { emit _inFloats[_logarithm[base: 10]](x) }
 
+// A power of 2, by which scaling is exact, that brings the squares of numbers up to `greatest` into range.
+func _scaleForSquares(greatest) {
+  T = greatest.dtype
+  limit = T(2.0 ** if T == float64 { 400 } else { 40 })
+  factor = T(2.0 ** if T == float64 { 700 } else { 90 })
+  emit where(greatest > limit, 1 / factor, where(greatest < 1 / limit, factor, 1))
+}
+
 func _hypot(a, b) {
-  // Scaling by a power of 2 is exact, and brings the squares into range.
-  limit = a.dtype(2.0 ** if a.dtype == float64 { 400 } else { 50 })
-  factor = a.dtype(2.0 ** if a.dtype == float64 { 700 } else { 90 })
-  greater = max(abs(a), abs(b))
-  scale = where(greater > limit, 1 / factor, where(greater < 1 / limit, factor, 1))
+  scale = _scaleForSquares(max(abs(a), abs(b)))
   length = _root((a * scale).squared() + (b * scale).squared()) / scale
   emit where(isInfinite(a) || isInfinite(b), inf, length)
 }

@@ -51,6 +51,10 @@ func norm(x Number, alongAxes = false, squeezingAxes = false, order = 2) {
   } else if order == inf {
     greatest = sizes.max(alongAxes, squeezingAxes)
     where(greatest < 0, 0, greatest) // that of no elements is -inf
+  } else if order == 2 {
+    scale = _scaleForSquares(stopGradient(sizes.max(__reducedAxes(x, alongAxes, squeezingAxes))))
+    total = (_wide(x) * scale).squared().sum(alongAxes, squeezingAxes)
+    _root(total) / scale.reshaped(to: total.shape)
   } else {
     axes = __reducedAxes(x, alongAxes, squeezingAxes)
     extreme = stopGradient(if order > 0 { sizes.max(axes) } else { sizes.min(axes) })

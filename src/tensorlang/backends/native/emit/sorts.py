@@ -40,18 +40,22 @@ def emit_sort(frame: Frame, nest: Nest) -> None:
                 take_next(key, code.index(round_))
 
         with code.loop(rounds) as turn:
-            total = code.slot(code.constant(I32, 0))
+            total, fullest = (code.slot(code.constant(I32, 0)) for _ in range(2))
             with code.loop(_DIGITS) as digit:  # each count becomes the first position for its digit
                 address = code.offset(counts, turn * _DIGITS + digit, I32)
-                start = total.get()
-                total.set(start + code.load(I32, address))
+                start, count = total.get(), code.load(I32, address)
+                total.set(start + count)
+                fullest.set(code.intrinsic("umax", fullest.get(), count))
                 code.store(start, address)
             even = (turn & 1).eq(0)
             old_keys, new_keys, old_places, new_places = (
                 code.select(even, *pair[::way]) for pair in (keys, places) for way in (1, -1)
             )
-            with code.loop(axis.extent) as i:
-                key = code.load(key_type, code.offset(old_keys, i, key_type))
-                target = take_next(key, turn)
-                code.store(key, code.offset(new_keys, target, key_type))
-                code.store(code.load(I32, code.offset(old_places, i, I32)), code.offset(new_places, target, I32))
+            # Where all have one digit, each step would wait for the count that the last one stored.
+            alike = fullest.get().eq(axis.extent)
+            for condition, in_order in (alike, True), (alike.eq(0), False):
+                with code.when(condition), code.loop(axis.extent) as i:
+                    key = code.load(key_type, code.offset(old_keys, i, key_type))
+                    target = i if in_order else take_next(key, turn)
+                    code.store(key, code.offset(new_keys, target, key_type))
+                    code.store(code.load(I32, code.offset(old_places, i, I32)), code.offset(new_places, target, I32))

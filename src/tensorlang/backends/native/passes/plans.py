@@ -25,6 +25,8 @@ _CYCLES_PER_FAR_BYTE = 1 / 20
 _SHARED_CACHE_BYTES = 32 << 20
 _CYCLES_PER_MEMORY_BYTE = 1 / 8
 _CALL_CYCLES = 30
+_RUN_CYCLES = 30
+"""To start on a run of a buffer that is not in the core's cache, before the processor sees what to fetch."""
 FORK_CYCLES = 4000
 _ROWS_IN_A_TILE = 4
 _SHORTEST_RUN_BYTES = 256
@@ -112,6 +114,8 @@ class Plan:
         once = sum(size * _byte_cycles(size * 4) for size in self.cut.buffers.values())
         spilled = max(once, self.cut.repeated * _CYCLES_PER_FAR_BYTE)
         fixed = self.calls * _CALL_CYCLES + self.whole.repeated * _byte_cycles(sum(self.whole.buffers.values()))
+        far = ((b, size, self.periods[b]) for b, size in self.cut.buffers.items() if size > 2 * CACHE_BYTES)
+        fixed += _RUN_CYCLES * sum(size / (period * b.dtype.bytes) for b, size, period in far if period)
         options = []
         for units in _tile_sizes(self.units, threads):
             share, tiles = units / self.units, math.ceil(self.units / units)

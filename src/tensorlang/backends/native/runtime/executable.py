@@ -30,7 +30,7 @@ ALIGNED_OUTPUT_BYTES = 256
 
 _BEYOND_ANY_MEMORY = 1 << 62
 
-_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
 
@@ -50,7 +50,7 @@ def load(image: Image, fixed: Sequence[Array], sites: Sequence[Site], source: Pr
     if "tl_forget_workers" in imports and hasattr(os, "register_at_fork"):
         _forget_workers_after_fork(imports["tl_forget_workers"])
     program = _Program(image, Library(image.code, ["main"], imports), fixed, sites, _demands(source))
-    return cast(Executable, _new_builtin(runtime["tl_method"], program.describe(), None))
+    return cast(Executable, new_builtin(runtime["tl_method"], program.describe(), None))
 
 
 def _demands(program: Program | None) -> dict[int | None, Origin | None]:
