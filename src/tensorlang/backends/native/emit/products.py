@@ -81,7 +81,7 @@ class _Product:
         packed = steps == [steps[-1] * math.prod(a.extent for a in self.depth[i + 1 :]) for i in range(len(steps))]
         packed &= steps[-1] < self.column.extent + self.width
         far = self.b.buffer.slot is not None and self.b.buffer.bytes >= _FAR_BYTES
-        if self.careful or not (packed and far and tiles <= _MOST_FETCHING_TILES):
+        if self.careful or not (packed and far and 1 < tiles <= _MOST_FETCHING_TILES):
             return None
         cut, start, stop, _ = block
         with ExitStack() as first:

@@ -12,8 +12,6 @@ from tensorlang.ir.types import boolean, int64
 
 _MOST_BYTES = 1 << 30
 """Past this, the memory matters more than the time."""
-_CACHED_BYTES = 2 << 20
-"""A larger weight that meets only one row is read as fast as memory allows, however it lies."""
 
 
 class Keeper:
@@ -25,10 +23,10 @@ class Keeper:
         self._first_slot = first_slot
         self._room = _MOST_BYTES
 
-    def accepts(self, element: Expr, axes: set[Axis], rows: int) -> bool:
-        """Whether the elements of a load over `axes` can be kept, for a product with so many rows."""
+    def accepts(self, element: Expr, axes: set[Axis]) -> bool:
+        """Whether the elements of a load over `axes` can be kept."""
         fixed = element.buffer in self._weights and not element.inputs and element.axes <= axes
-        return fixed and element.buffer.bytes <= (self._room if rows > 1 else min(self._room, _CACHED_BYTES))
+        return fixed and element.buffer.bytes <= self._room
 
     def keep(self, element: Expr, axes: list[Axis], index: Index, size: int, origin: Origin | None) -> Expr:
         """A load at `index` of a copy that has `size` elements."""

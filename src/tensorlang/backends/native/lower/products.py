@@ -19,6 +19,8 @@ _HORIZONTAL_SUM_CYCLES = 6
 _UNPACKED_SPAN_BYTES = 512 << 10
 _ROWS_THAT_REPAY_PACKING = 48
 _UNKEPT_BYTES = 128 << 10
+_CACHED_BYTES = 2 << 20
+"""A larger weight that meets only one row is read as fast as memory allows along either axis, so it is not turned."""
 
 
 def contraction(out: Result, a: Tensor, b: Tensor, labels: tuple[Labels, Labels, Labels], guards: Guards) -> Tensor:
@@ -85,7 +87,8 @@ def _best_column(builder: Builder, loads: list[Expr], kept: list[Axis], depth: l
     def tiled(axis: Axis) -> float:
         (operand,) = (x for x in loads if axis in x.axes)
         elements = math.prod(other.extent for other in (*kept, *depth) if other in operand.axes)
-        once = builder.is_invariant(operand) or builder.keeper.accepts(operand, {*kept, *depth}, _rows(kept, operand))
+        streamed = operand.axes.issuperset(kept) and operand.buffer.bytes > _CACHED_BYTES
+        once = builder.is_invariant(operand) or (builder.keeper.accepts(operand, {*kept, *depth}) and not streamed)
         packed = elements if operand.index.stride(axis) != 1 and not once else 0
         # A result in another layout must be turned back, and keeps its neighbours from sharing tiles with it.
         moved = packed if axis is kept[-1] else 2 * (packed + outputs)
@@ -101,11 +104,6 @@ def _best_column(builder: Builder, loads: list[Expr], kept: list[Axis], depth: l
         return None
     best = min(reversed(free), key=tiled)
     return best if tiled(best) <= min(map(plain, (*kept, *depth))) else None
-
-
-def _rows(kept: list[Axis], operand: Expr) -> int:
-    """How often each of the operand's elements is used."""
-    return math.prod(axis.extent for axis in kept if axis not in operand.axes)
 
 
 def _in_panels(builder: Builder, nest: Nest) -> None:
@@ -140,8 +138,8 @@ def _packed(builder: Builder, nest: Nest, rows: int) -> Nest:
     step = min(abs(b.index.terms.get(axis, 0)) for axis in depth)
     span = step * min(DEEPEST_BLOCK, math.prod(axis.extent for axis in depth)) * b.dtype.bytes
     scattered = step > lane.extent and span > _UNPACKED_SPAN_BYTES and rows >= _ROWS_THAT_REPAY_PACKING
-    keeps = builder.keeper.accepts(b, set(nest.axes), rows)
-    scattered |= keeps and step > lane.extent and b.buffer.bytes > _UNKEPT_BYTES and rows > 1
+    keeps = builder.keeper.accepts(b, set(nest.axes))
+    scattered |= keeps and step > lane.extent and b.buffer.bytes > _UNKEPT_BYTES
     if not scattered and (lane.extent == 1 or b.index.stride(lane) == 1):
         return nest
     axes = [axis for axis in nest.axes if axis in b.axes and axis not in nest.reduced and axis is not lane]
