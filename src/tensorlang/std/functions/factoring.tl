@@ -4,13 +4,14 @@
 // enough for such a loop to stay in cache, and the rest of the work is matrix products.
 
 _PANEL = 64
+_PIVOTED_PANEL = 32
 _STRIP = 16
 
 // A size that is only named counts as small.
 func _exceeds(size, limit) { emit __kind(size) == "number" && size > limit }
 
 // About half of `size`, in whole panels.
-func _half(size) { emit _PANEL * floorDiv(size + 2 * _PANEL - 1, 2 * _PANEL) }
+func _half(size, panel = _PANEL) { emit panel * floorDiv(size + 2 * panel - 1, 2 * panel) }
 
 func _triangle(a, lower, offset) { emit if lower { a.lowerTriangle(-offset) } else { a.upperTriangle(offset) } }
 
@@ -106,8 +107,8 @@ func _eliminatePanel(a <m, n>) {
 }
 
 func _eliminateHalves(a <m, n>) {
-  h = _half(n)
-  part = func(a) { emit if a.shape[1] > _PANEL { _eliminateHalves(a) } else { _eliminatePanel(a) } }
+  h = _half(n, _PIVOTED_PANEL)
+  part = func(a) { emit if a.shape[1] > _PIVOTED_PANEL { _eliminateHalves(a) } else { _eliminatePanel(a) } }
   left = part(a[.., ..h])
   top = _substitute[lower: true](_unitDiagonal(left:lu[..h]), a[.., h..][left:rows[..h]])
   right = part(a[.., h..][left:rows[h..]] - left:lu[h..] @ top)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tensorlang.backends.native.llvm import Target
 from tensorlang.backends.native.loops.stages import Nest
-from tensorlang.backends.native.loops.terms import Axis, Buffer, Index
+from tensorlang.backends.native.loops.terms import Axis, Buffer, Computed, Index
 from tensorlang.backends.native.passes.vectors import cycles, lanes_of
 
 # Round figures for processors of the last ten years. They steer choices, and never affect a result.
@@ -25,7 +25,7 @@ _CYCLES_PER_FAR_BYTE = 1 / 20
 _SHARED_CACHE_BYTES = 32 << 20
 _CYCLES_PER_MEMORY_BYTE = 1 / 8
 _CALL_CYCLES = 30
-_RUN_CYCLES = 30
+_RUN_CYCLES = 15
 """To start on a run of a buffer that is not in the core's cache, before the processor sees what to fetch."""
 FORK_CYCLES = 4000
 _ROWS_IN_A_TILE = 4
@@ -145,7 +145,8 @@ def _tile_sizes(units: int, threads: int) -> list[int]:
 
 def period_of(index: Index, axis: Axis) -> int | None:
     """`p` such that the element's position modulo `p` says which step of `axis` touches it."""
-    stride = index.stride(axis)
+    # A position that is read from data may depend on the axis, since only its bounds matter.
+    stride = index.only(lambda atom: not isinstance(atom, Computed)).stride(axis)
     if stride is None or stride <= 0:
         return None
     period = stride * axis.extent
