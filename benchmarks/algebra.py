@@ -5,6 +5,7 @@ python benchmarks/algebra.py --size 50 --nodes 100   only print these
 """
 
 import argparse
+import gc
 import os
 import random
 import time
@@ -23,6 +24,7 @@ from tensorlang.ir.ops.products import dot
 from tensorlang.ir.ops.reductions import reduce
 from tensorlang.ir.ops.views import reshape
 from tensorlang.ir.types import float32
+from tensorlang.syntax.statements import deep_stack
 from tensorlang.transforms.algebra import normal, written
 from tensorlang.transforms.algebra.reading import Reader
 
@@ -95,8 +97,10 @@ def normalised(roots):
     return normal(reader.read(roots), Laws(library_context(), reader).library), reader
 
 
+@deep_stack()
 def seconds_to_normalise(roots):
-    """To the normal form, and back to the IR."""
+    """To the normal form, and back to the IR, with the collector set as it is for any compilation."""
+    gc.collect()
     start = time.perf_counter()
     terms, reader = normalised(roots)
     middle = time.perf_counter()

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
-from tables import table
+from tables import publish, table
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 MODELS = ("transformer", "resnet", "gan", "ode", "hmc", "mnist")
 LINES = 500
+THINKING_SECONDS = 0.3
 
 
 def program():
@@ -38,6 +39,7 @@ async def measure(text, rounds):
     try:
         for version in range(rounds + 1):
             edited = f"{text}print(ones(<{version + 2}>) + ones(<1000>))\n"
+            await asyncio.sleep(THINKING_SECONDS)
             start = time.perf_counter()
             if version:
                 changes = [types.TextDocumentContentChangeWholeDocument(edited)]
@@ -66,7 +68,9 @@ def main():
         first, *edits = asyncio.run(measure(text, rounds))
         times = (first, statistics.median(edits), max(edits))
         rows.append([title, str(text.count("\n")), *(f"{seconds:.3f}" for seconds in times)])
-    print(table(["file", "lines", "opening, s", "median edit, s", "slowest edit, s"], rows))
+    print(text := table(["file", "lines", "opening, s", "median edit, s", "slowest edit, s"], rows))
+    if rounds == parser.get_default("rounds"):
+        publish("editors.md", "editing", text)
 
 
 if __name__ == "__main__":

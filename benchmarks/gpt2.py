@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tables import publish, table
+
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gpt2.tl"
 MODEL = "openai-community/gpt2"
 PROMPT = "The hardest part of writing a compiler is"
@@ -114,12 +116,15 @@ def main():
     found = {n: in_a_process("generation", n, folder, time.time(), given.tokens, given.rounds) for n in CONTENDERS}
     if len({result["text"] for result in found.values()}) != 1:
         sys.exit(f"the texts differ: {found}")
-    print(f"A token reads {size / 1e6:.0f} MB of weights, and memory gives {limit / 1e9:.1f} GB/s.\n")
-    print("| | first token, s | tokens/s with the prompt | tokens/s after it | of the bandwidth |\n" + "|---" * 5 + "|")
-    for name, r in found.items():
-        print(
-            f"| {name} | {r['first']:.1f} | {r['whole']:.1f} | {r['steady']:.1f} | {r['steady'] * size / limit:.0%} |"
-        )
+    rows = [
+        [name, *(f"{r[key]:.1f}" for key in ("first", "whole", "steady")), f"{r['steady'] * size / limit:.0%}"]
+        for name, r in found.items()
+    ]
+    text = f"A token reads {size / 1e6:.0f} MB of weights, and memory gives {limit / 1e9:.1f} GB/s.\n\n"
+    text += table(["", "first token, s", "tokens/s with the prompt", "tokens/s after it", "of the bandwidth"], rows)
+    print(text)
+    if not sys.argv[1:]:
+        publish("onnx.md", "gpt2", text)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from tables import table
+from tables import publish, table
 
 import tensorlang
 from tensorlang.backends.native.runtime import host_target
@@ -69,7 +69,6 @@ f = train.Adam[loss: loss, rate: 0.001]
 """
 
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/limits.md"
 BOTH = ("reference", "native")
 LONG, SHORT = (5000, 50000), {"native": (10, 40)}
 PROGRAMS = {
@@ -129,7 +128,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--only", default="", help="a part of the names of the rows to measure")
-    parser.add_argument("--write", action="store_true", help="put the tables into docs/limits.md")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
@@ -149,9 +147,8 @@ def main():
     text += "\n\n" + table(["repeated, on native", "times", "MiB kept"], rows)
     text += f"\n\nMeasured on {host_target().cpu}, {os.cpu_count()} cores, Python {platform.python_version()}."
     print(text)
-    if options.write:
-        before, marker, _ = PAGE.read_text("utf-8").partition("<!-- benchmarks/growth.py writes the rest -->")
-        PAGE.write_text(f"{before}{marker}\n\n{text}\n", "utf-8")
+    if not sys.argv[1:]:
+        publish("limits.md", "growth", text)
 
 
 if __name__ == "__main__":

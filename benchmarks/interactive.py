@@ -8,6 +8,7 @@ import tempfile
 import time
 
 import pexpect
+from tables import publish, table
 
 ENTRIES = {
     "1 + 2": "int32<> = 3",
@@ -62,9 +63,9 @@ def main():
         **{f"`{entry}`": answer for entry, answer in zip(ENTRIES, answers)},
         "`1 + 2`, sent as the prompt appears": hurried,
     }
-    print("| | median, ms |\n|---|---:|")
-    for name, milliseconds in rows.items():
-        print(f"| {name} | {milliseconds:.0f} |")
+    print(text := table(["", "median, ms"], [[name, f"{milliseconds:.0f}"] for name, milliseconds in rows.items()]))
+    if rounds == parser.get_default("rounds"):
+        publish("repl.md", "interactive", text)
 
 
 if __name__ == "__main__":

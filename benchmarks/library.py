@@ -15,7 +15,7 @@ from statistics import geometric_mean
 from library_cases import OURS, agree, arrays, cases
 from library_entries import entries
 from library_rows import ROWS, uncovered
-from tables import table
+from tables import publish, table
 
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
 ROWS_AT_ONCE = 8
@@ -92,10 +92,10 @@ def time_entries(pattern, repeats):
 def report(seconds):
     def cells(found):
         peer = fastest_peer(found)
-        return [peer, f"{found[peer] * 1e6:,.1f}", f"{ratio(found):.2f}x"] if peer else ["", "", ""]
+        return [peer, f"{found[peer] * 1e6:,.2f}", f"{ratio(found):.2f}x"] if peer else ["", "", ""]
 
-    rows = [[label, f"{found[OURS] * 1e6:,.1f}", *cells(found)] for label, found in seconds]
-    print(table(["case", "Tensorlang, µs", "fastest peer", "peer, µs", "ratio"], rows), end="\n\n")
+    rows = [[label, f"{found[OURS] * 1e6:,.2f}", *cells(found)] for label, found in seconds]
+    return table(["case", "Tensorlang, µs", "fastest peer", "peer, µs", "ratio"], rows)
 
 
 def main():
@@ -110,14 +110,21 @@ def main():
 
     rows = [row for row in ROWS if re.search(options.only, f"{row.setup} {row.text}".strip())]
     library, wrong = time_library(rows, options.repeats)
+    texts = {}
     if library:
         ranked = sorted(library.items(), key=lambda item: ratio(item[1]))
         slow = [item for item in ranked if ratio(item[1]) < 0.8]
         mean = geometric_mean(map(ratio, library.values()))
-        print(f"{len(library)} cases, geometric mean {mean:.2f}x the faster peer, {len(slow)} under 0.8x\n")
-        report(ranked if options.all else slow)
+        texts["library"] = (
+            f"Over {len(library):,} cases, the geometric mean is {mean:.2f}x the faster peer. "
+            f"{len(slow)} are under 0.8x:\n\n{report(ranked if options.all else slow)}"
+        )
     if interface := time_entries(options.only, options.repeats):
-        report(interface.items())
+        texts["entries"] = report(interface.items())
+    for name, text in texts.items():
+        print(text, end="\n\n")
+        if not sys.argv[1:]:
+            publish("performance.md", name, text)
     if options.json:
         options.json.write_text(json.dumps({"library": library, "entries": interface}, indent=1))
     if wrong:

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from tables import publish, table
 
 CASES = ["minilm:16", "minilm:128", "resnet18:1", "resnet18:16"]
 """A model, and its number of tokens or of images."""
@@ -79,15 +80,20 @@ def main():
     parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE", help=f"such as {', '.join(CASES)}")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    print("| model | ms a call | ONNX Runtime's | speed-up | first result, s | ONNX Runtime's |\n" + "|---" * 6 + "|")
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         for case in options.cases:
             path = model_file(case.partition(":")[0], folder)
             step, start, result = measure("ours", case, path, options.threads)
             peer_step, peer_start, expected = measure("theirs", case, path, options.threads)
             np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4)
-            speeds = f"{step * 1e3:.2f} | {peer_step * 1e3:.2f} | {peer_step / step:.2f}x"
-            print(f"| {case} | {speeds} | {start:.2f} | {peer_start:.2f} |", flush=True)
+            speeds = f"{step * 1e3:.2f}", f"{peer_step * 1e3:.2f}", f"{peer_step / step:.2f}x"
+            rows.append([case, *speeds, f"{start:.2f}", f"{peer_start:.2f}"])
+    print(
+        text := table(["model", "ms a call", "ONNX Runtime's", "speed-up", "first result, s", "ONNX Runtime's"], rows)
+    )
+    if not sys.argv[1:]:
+        publish("onnx.md", "models", text)
 
 
 if __name__ == "__main__":

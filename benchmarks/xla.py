@@ -87,6 +87,9 @@ def comparison(specs, device="cpu", peers=("JAX", "JAX, queued")):
     rows = []
     for spec in specs:
         results = {name: measure(name, spec, device) for name in ("Tensorlang", *peers)}
+        # A short call's time depends on how soon XLA's threads wake, which differs from one process to the next.
+        for name in list(results) * (3 if results["Tensorlang"][0] < 1e-3 else 1):
+            results[name] = min(results[name], measure(name, spec, device), key=lambda result: result[0])
         for name, (seconds, values) in results.items():
             print(f"{spec:34}{name:15}{seconds * 1e3:11.4f} ms a step", flush=True)
             for key, got in values.items():

@@ -106,3 +106,14 @@ def test_repeated_calls_take_tensors_and_keep_nothing():
     x.release()
     with pytest.raises(ValueError, match="released"):
         module.f(x)
+
+
+def test_a_repeated_call_converts_as_the_first_did():
+    f = tensorlang.compile("func f(x float16, y uint8, z) { emit x; emit y; emit z }").f
+    for _ in range(2):
+        assert [x.tolist() for x in f(1.5, 3, True).values()] == [1.5, 3, True]
+        assert [x.tolist() for x in f(z=2, y=255, x=1e9).values()] == [float("inf"), 255, 2]
+        assert [x.tolist() for x in f(z=2.5, y=0, x=1.0).values()] == [1, 0, 2.5]
+        assert f(1.5, 3, tensorlang.Int32([[1, 2], [3, 4]]).T)["z"].tolist() == [[1, 3], [2, 4]]
+        with pytest.raises(tensorlang.CompileError, match="out of bounds"):
+            f(1.5, -1, True)

@@ -1,7 +1,9 @@
 """Loading programs, calling their functions and touching their variables from Python."""
 
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -100,3 +102,14 @@ assert "numpy" not in sys.modules
 tensorlang.compile("layer = nn.Dense[inputs: 784, outputs: 128]")
 assert "llvmlite" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_program_with_effects_is_freed(tmp_path):
+    text = "var w float32<9> = 1\nfunc Save[path]() { for i in 0..2 { if w[0] > 0 { data.save(path) } } }"
+    module = tensorlang.compile(text)
+    module.Save.bind(path=str(tmp_path / "w.safetensors"))()
+    context = weakref.ref(module._runtime.session.cx)
+    del module
+    for _ in range(3):  # compiled code lets go of its functions once it is itself collected
+        gc.collect()
+    assert context() is None

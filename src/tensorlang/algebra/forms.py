@@ -19,6 +19,7 @@ from tensorlang.elaborate.values import Bundle, Value, single
 from tensorlang.ir import Node, Program, TensorType, param, substitute
 from tensorlang.ir.ops.effects import start
 from tensorlang.ir.types import type_of
+from tensorlang.syntax.statements import deep_stack
 from tensorlang.transforms.algebra import normal, proved_equal
 from tensorlang.transforms.algebra.reading import Reader
 from tensorlang.transforms.algebra.terms import INPUT, Term, checked, subterms
@@ -47,6 +48,7 @@ def inputs(*examples: Any) -> tuple[Term, ...]:
     return tuple(Reader([param(type) for type in types]).leaves.values())
 
 
+@deep_stack()
 def normalize(f: Function, *examples: Any) -> Any:
     """The term for the output of `f`, or a dict of them. The examples give only types and shapes.
 
@@ -66,6 +68,7 @@ def _arranged(value: Value, terms: Iterator[Any]) -> Any:
     return next(terms) if isinstance(value, Node) or hasattr(value, "node") else value
 
 
+@deep_stack()
 def equivalent(f: Function, g: Function, *examples: Any) -> bool:
     """Whether `f` and `g` are proved to have the same outputs and effects, wherever both are defined over the reals.
 

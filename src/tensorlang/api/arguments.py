@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorlang.api.tensor import Tensor, from_numbers
+from tensorlang.api.tensor import CLASSES, Tensor, from_numbers
 from tensorlang.api.tensor_exchange import from_dlpack
 from tensorlang.diagnostics import CompileError
 from tensorlang.ir import DTYPES, Array, DType
@@ -17,6 +17,8 @@ def is_typed(value: object) -> bool:
 
 def as_array(value: object, what: str, declared: DType | None = None) -> Array:
     """A C-contiguous, aligned array in this machine's byte order. Only plain Python data takes the `declared` type."""
+    if type(value) is np.ndarray and value.dtype in CLASSES and value.dtype.isnative and value.flags.carray:
+        return value
     try:
         if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
             raise ValueError("it has masked elements")

@@ -12,6 +12,7 @@ import numpy as np
 from tensorlang.api.arguments import as_array
 from tensorlang.api.containers import TensorList, TensorMap
 from tensorlang.api.environment import Busy, Environment
+from tensorlang.api.recalling import Recall
 from tensorlang.api.tensor import ARRAY_OFFSET, CLASSES, Tensor, wrap
 from tensorlang.backends import Options, compile_program
 from tensorlang.diagnostics import CompileError
@@ -46,25 +47,38 @@ _NOTHING_YET = _Compiled(lambda *_: None, None, False)
 class Function:
     """A function or macro of a loaded program. One output comes back as itself, several as a `TensorMap`."""
 
-    __slots__ = ("__call__", "_compiled", "_function", "_last", "_runtime")
+    __slots__ = ("__call__", "_compiled", "_function", "_last", "_recall", "_runtime")
     __call__: Callable[..., Any]
 
     def __init__(self, runtime: Runtime, function: values.Function) -> None:
         self._runtime = runtime
         self._function = function
         self._compiled: dict[Hashable, _Compiled] = {}
-        self._last = _NOTHING_YET
+        self._last, self._recall = _NOTHING_YET, Recall[_Compiled]()
         self.__call__ = self._call
 
     def _call(self, /, *args: Any, **keywords: Any) -> Any:
         run, result, is_one_tensor, _, _ = self._last
         try:
             if keywords or RUNNING or (outputs := run(*args)) is None:
-                (_, result, is_one_tensor, _, _), outputs = self._convert_and_run(args, keywords)
+                (_, result, is_one_tensor, _, _), outputs = self._find_and_run(args, keywords)
         except BaseException as error:
             hand_over(error)
             raise
         return wrap(outputs[0]) if is_one_tensor else exported(self._runtime, result, iter(outputs))
+
+    def _find_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Compiled, tuple[Array, ...]]:
+        if not RUNNING and (found := self._recall.find(args, keywords)):
+            compiled, arrays = found
+            if (outputs := compiled.run(*arrays)) is not None:
+                if compiled is not self._last and not keywords:
+                    self._expect(compiled)
+                return compiled, outputs
+        return self._convert_and_run(args, keywords)
+
+    def _expect(self, compiled: _Compiled) -> None:
+        """Let this program try the next call first."""
+        self._last, self.__call__ = compiled, compiled.shortcut or self._call
 
     def _forms(self, args: Sequence[Any], keywords: dict[str, Any], arrays: list[Array]) -> list[Hashable]:
         forms = [self._form(position, value, arrays) for position, value in enumerate(args)]
@@ -101,8 +115,10 @@ class Function:
         if (compiled := self._compiled.get(signature)) is None:
             compiled = self._compiled[signature] = self._compile(*self._specialise(forms, keywords))
         require_free(*compiled.uses)
-        if not keywords and all(isinstance(form, TensorType) for form in forms):
-            self._last, self.__call__ = compiled, compiled.shortcut or self._call
+        if all(isinstance(form, TensorType) for form in forms):
+            self._recall.remember(args, keywords, arrays, compiled)
+            if not keywords:
+                self._expect(compiled)
         outputs = compiled.run(*arrays)
         assert outputs is not None
         return compiled, outputs

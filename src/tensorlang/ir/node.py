@@ -50,8 +50,11 @@ class Op:
     def __call__(self, *args: Node, **attrs: Hashable) -> Node:
         """The one node for this application, after checking its types and normalising it."""
         fallible = self.fallible is not None and self.fallible(*args, **attrs)
+        named = tuple(sorted(attrs.items())) if attrs else ()
+        if self.fallible is not None:  # as all are that have a function or a graph
+            named = tuple((name, _unowned(value)) for name, value in named)
         # Two checks of the same thing stay apart, so that each failure names its own line.
-        key = (self, args, tuple(sorted(attrs.items())) if attrs else (), _origin.get() if fallible else None)
+        key = (self, named, _origin.get() if fallible else None, *map(id, args))
         if (node := _interned.get(key)) is not None:
             return node
         try:
@@ -117,6 +120,11 @@ class Node:
 
     def __repr__(self) -> str:
         return f"%{self.serial}:{self.op}:{','.join(map(str, self.types))}"
+
+
+def _unowned(attribute: Hashable) -> Hashable:
+    """An attribute for a key. A key must hold no function or graph, through which it could keep its own node alive."""
+    return id(attribute) if type(attribute).__eq__ is object.__eq__ or callable(attribute) else attribute
 
 
 _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()

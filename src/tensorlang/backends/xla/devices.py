@@ -112,9 +112,8 @@ def on_host(x: Tensor) -> Array:
     return np.asarray(x.block_until_ready())
 
 
-def taken(x: Tensor) -> Array:
+def taken(array: Array) -> Array:
     """An output that nothing else refers to, as a writable array. A large one keeps the memory that it is in."""
-    array = on_host(x)
     if array.nbytes < _LARGE_BYTES or not array.flags.c_contiguous:
         return array.copy()
     layout = {"version": 3, "typestr": "|u1", "shape": (array.nbytes,), "data": (array.ctypes.data, False)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ from tensorlang.ir.ops.views import BROADCAST
 from tensorlang.ir.program import RESIDENCE
 from tensorlang.ir.types import int32
 
+_SMALL_CALL_BYTES = 16 << 20
 _COMPILER_OPTIONS = {"xla_allow_excess_precision": False}
 """Or XLA would drop a rounding to half precision that the program asks for."""
 
@@ -84,6 +86,9 @@ class Runner:
         self._inputs = [self._sharding(x.type, axes.get(x)) for x in program.inputs]
         # The call itself copies inputs most quickly, but only to one device, and it would truncate 64-bit ones.
         self._puts = devices.count > 1 or any(x.dtype.bytes == 8 for x in program.inputs)
+        # A wait of its own doubles the time of a small call, which memory will not fail.
+        is_small = devices.platform == "cpu" and sum(map(_bytes, nodes)) < _SMALL_CALL_BYTES
+        self._fetch: Callable[[Tensor], Array] = np.asarray if is_small else on_host
         self._forms = [(x.dtype.numpy, x.shape) for x in program.inputs]
 
     def _sharding(self, type: TensorType, axis: int | None) -> Any:
@@ -167,7 +172,7 @@ class Runner:
                 raise self._checks.error(code, outcome.status.details)
             if not outcome.outputs:  # XLA may still be reading the inputs, which the caller is free to change
                 jax.block_until_ready(outcome.written)
-            return tuple(map(taken, outcome.outputs))
+            return tuple(map(taken, map(self._fetch, outcome.outputs)))
         except jax.errors.JaxRuntimeError as error:
             hint = self._forget_the_lost()
             if not str(error).startswith("RESOURCE_EXHAUSTED"):
@@ -193,7 +198,7 @@ class Runner:
             written, read = self._resident(self._written), self._resident(self._read)
             outcome = _execute(compiled, written, read, inputs, self._data, None)
             self._keep(outcome)
-        return outcome, _code(outcome)
+        return outcome, self._code(outcome)
 
     def _run_lent(self, compiled: Any, inputs: list[Tensor], number: int) -> tuple[_Outcome, int]:
         """Nothing is locked while Python may run. A variable that is in use meanwhile shows its host copy."""
@@ -209,7 +214,10 @@ class Runner:
             self._keep(outcome)
             for variable, home in homes.items():
                 variable.resident = home
-        return outcome, _code(outcome)
+        return outcome, self._code(outcome)
+
+    def _code(self, outcome: _Outcome) -> int:
+        return int(self._fetch(outcome.status.code)) if outcome.status else 0
 
     def _resident(self, variables: dict[Variable, Any]) -> list[Tensor]:
         tensors = []
@@ -250,10 +258,6 @@ def _bytes(node: Node) -> int:
     """Of a value that a line of the program computes. A broadcast takes no room."""
     counts = node.origin and node.args and node.op is not BROADCAST
     return math.prod(known(node.shape)) * node.dtype.bytes if counts else 0
-
-
-def _code(outcome: _Outcome) -> int:
-    return int(on_host(outcome.status.code)) if outcome.status else 0
 
 
 def compile_program(program: Program, options: Options) -> Executable:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
@@ -20,6 +22,7 @@ from tensorlang.editors.server.worker import Worker
 
 _PAUSE = 0.02
 """The seconds without an edit after which a file is checked."""
+_IDLE = 0.1
 _PATIENCE = 2.0
 """The seconds for which work on a version may go on after the next has come."""
 
@@ -62,13 +65,16 @@ class _Server:
     def _forget(self, uri: str) -> None:
         if document := self._documents.pop(uri, None):
             self._checks.pop(uri).cancel()
-            asyncio.get_running_loop().call_later(_PATIENCE, setattr, document, "abandoned", True)
+            waiting = weakref.WeakSet([document])  # or the analyses of quick edits would pile up meanwhile
+            asyncio.get_running_loop().call_later(_PATIENCE, _abandon, waiting)
 
     async def _check(self, document: Document) -> None:
         await asyncio.sleep(_PAUSE)
         with suppress(JsonRpcContentModified):
             found = await self.worker.run(document, features.diagnostics)
             self._publish(document.uri, found, document.version)
+        await asyncio.sleep(_IDLE)
+        gc.collect()  # what earlier checks left, or it would pile up and hold up a later one
 
     def _saved(self, uri: str) -> None:
         """Imports are read from the disk, so any other open file may now mean something else."""
@@ -83,9 +89,15 @@ class _Server:
         self.lsp.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, version))
 
 
+def _abandon(documents: Iterable[Document]) -> None:
+    for document in documents:
+        document.abandoned = True
+
+
 def serve(roots: tuple[str, ...]) -> int:
     """Talk to one client on standard input and output. Gives the exit status that the protocol asks for."""
     server = _Server(roots)
+    gc.freeze()  # or each full collection would go through the protocol's many classes, in the middle of a check
     # pygls closes the stream that it is given, and nothing else may write between its messages.
     with open(sys.stdout.fileno(), "wb", closefd=False) as replies, redirect_stdout(sys.stderr):
         server.lsp.start_io(sys.stdin.buffer, replies)
