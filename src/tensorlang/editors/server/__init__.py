@@ -20,9 +20,12 @@ from tensorlang.editors.server import features
 from tensorlang.editors.server.documents import Document
 from tensorlang.editors.server.worker import Worker
 
-_PAUSE = 0.02
+_PAUSE = 0.01
 """The seconds without an edit after which a file is checked."""
 _IDLE = 0.1
+"""The seconds after a check at which garbage is collected."""
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
+"""More than a check makes, so that it is seldom stopped for one."""
 _PATIENCE = 2.0
 """The seconds for which work on a version may go on after the next has come."""
 
@@ -97,7 +100,8 @@ def _abandon(documents: Iterable[Document]) -> None:
 def serve(roots: tuple[str, ...]) -> int:
     """Talk to one client on standard input and output. Gives the exit status that the protocol asks for."""
     server = _Server(roots)
-    gc.freeze()  # or each full collection would go through the protocol's many classes, in the middle of a check
+    gc.freeze()  # or each collection would go through the protocol's many classes
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # pygls closes the stream that it is given, and nothing else may write between its messages.
     with open(sys.stdout.fileno(), "wb", closefd=False) as replies, redirect_stdout(sys.stderr):
         server.lsp.start_io(sys.stdin.buffer, replies)
