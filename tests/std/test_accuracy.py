@@ -53,7 +53,8 @@ def test_within_4_ulp_with_the_right_special_values(dtype, backend):
 @on_both
 def test_logarithms_of_powers_are_whole(dtype, backend):
     info = np.finfo(dtype)
-    twos, tens = np.arange(info.minexp - info.nmant, info.maxexp), np.arange(-37, 39)
+    decades = int(np.log10(info.max))
+    twos, tens = np.arange(info.minexp - info.nmant, info.maxexp), np.arange(-decades + 1, decades + 1)
     found = compiled(["log2(a)", "log10(b)"], backend)(dtype(2.0**twos), dtype([float(f"1e{k}") for k in tens]))
     assert np.array_equal(found[0], twos)
     assert np.array_equal(found[1], tens)
@@ -77,6 +78,17 @@ def test_gradients_at_extremes(backend):
         results = compiled([f"grad[func(x) {{ emit {text}.sum() }}](a)" for text in slopes], backend)(x, x)
         for (text, wanted), found in zip(slopes.items(), results):
             np.testing.assert_allclose(found, np.float32(wanted), rtol=1e-5, err_msg=text)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[2:])
+@on_both
+def test_lengths_and_their_gradients_at_every_scale(dtype, backend):
+    info = np.finfo(dtype)
+    scales = 2.0 ** np.arange(info.minexp, info.maxexp - 3)
+    x, lengths = dtype(np.outer(scales, [3, 4])), ["hypot(a[.., 0], a[.., 1])", "a.norm(squeezingAxes: 1)"]
+    found = compiled([*lengths, *(f"grad[func(a) {{ emit {text}.sum() }}](a)" for text in lengths)], backend)(x, x)
+    np.testing.assert_allclose(found[:2], [5 * scales] * 2, rtol=4 * info.eps)
+    np.testing.assert_allclose(found[2:], np.broadcast_to([0.6, 0.8], (2, *x.shape)), rtol=4 * info.eps)
 
 
 @on_both

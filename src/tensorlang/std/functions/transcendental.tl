@@ -50,25 +50,27 @@ func acosh(x) { emit _inFloats[_acosh](x) }
 /// The inverse of `tanh`.
 func atanh(x) { emit _inFloats[func(x) { emit (log1p(x) - log1p(-x)) * 0.5 }](x) }
 
-func _logarithm[base](x) {
-  estimate = log(x) * (1 / log(base))
+// `ofE` is the logarithm of e. It is written out, since `1 / log(10)` is rounded twice.
+func _logarithm[ofE](x) {
+  estimate = log(x) * ofE
   whole = round(estimate)
-  isPower = abs(estimate - whole) <= x.dtype.epsilon * abs(whole) // as far as rounding lets one tell
+  isPower = abs(estimate - whole) <= 1.25 * x.dtype.epsilon * abs(whole) // as far as rounding lets one tell
   emit estimate + stopGradient(where(isPower, whole - estimate, 0))
 }
 
 /// The logarithm to base 2. That of a power of 2 is whole.
-func log2(x) { emit _inFloats[_logarithm[base: 2]](x) }
+func log2(x) { emit _inFloats[_logarithm[ofE: 1.4426950408889634]](x) }
 
 /// The logarithm to base 10. That of a power of 10 is whole.
-func log10(x) { emit _inFloats[_logarithm[base: 10]](x) }
+func log10(x) { emit _inFloats[_logarithm[ofE: 0.4342944819032518]](x) }
 
 // A power of 2, by which scaling is exact, that brings the squares of numbers up to `greatest` into range.
+// It never takes them past 1, or the gradient, which divides by it twice, would leave the range on its way.
 func _scaleForSquares(greatest) {
-  T = greatest.dtype
-  limit = T(2.0 ** if T == float64 { 400 } else { 40 })
-  factor = T(2.0 ** if T == float64 { 700 } else { 90 })
-  emit where(greatest > limit, 1 / factor, where(greatest < 1 / limit, factor, 1))
+  step = greatest.dtype(2.0 ** if greatest.dtype == float64 { 350 } else { 45 })
+  leap = step * step
+  down = where(greatest > leap, 1 / leap, where(greatest > step, 1 / step, 1))
+  emit where(greatest < 1 / leap, leap, where(greatest < 1 / step, step, down))
 }
 
 func _hypot(a, b) {
