@@ -1,8 +1,10 @@
 """Calls from Python: from several threads, from callbacks, and with other libraries' arrays."""
 
+import inspect
 import io
 import sys
 import threading
+import traceback
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,3 +119,21 @@ def test_a_repeated_call_converts_as_the_first_did():
         assert f(1.5, 3, tensorlang.Int32([[1, 2], [3, 4]]).T)["z"].tolist() == [[1, 3], [2, 4]]
         with pytest.raises(tensorlang.CompileError, match="out of bounds"):
             f(1.5, -1, True)
+
+
+def test_a_repeated_call_fails_as_the_first_did():
+    f = tensorlang.compile("func f(x, i) { emit x[i] }").f
+    x, errors = tensorlang.Float32([1.0, 2.0]), []
+    for _ in range(3):
+        try:
+            f(x, tensorlang.Int32(2))
+        except tensorlang.RunError as error:
+            assert len(traceback.extract_tb(error.__traceback__)) == 1
+            errors.append(weakref.ref(error))
+    assert [error() for error in errors] == [None] * 3
+
+
+def test_inspect_finds_a_signature():
+    f = tensorlang.compile("func f(x) { emit x }").f
+    assert list(inspect.signature(f).parameters) == ["args", "keywords"]
+    assert "function" in inspect.signature(type(f)).parameters

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from types import BuiltinFunctionType
@@ -23,7 +24,6 @@ from tensorlang.elaborate.tracing import declared_dtype
 from tensorlang.elaborate.values import Bundle, Value, single
 from tensorlang.host.failures import HandingOver, hand_over
 from tensorlang.ir import Array, DType, Executable, Node, Program, TensorType, Variable, param
-from tensorlang.ir.ops.effects import START
 from tensorlang.ir.types import float32, type_of
 
 if TYPE_CHECKING:
@@ -44,11 +44,19 @@ class _Compiled(NamedTuple):
 _NOTHING_YET = _Compiled(lambda *_: None, None, False)
 
 
+class _AnyArguments:
+    """The signature of a `Function`, which `inspect` cannot find from a `__call__` that is a slot."""
+
+    def __get__(self, function: Function | None, _owner: type) -> inspect.Signature | None:
+        return None if function is None else inspect.signature(function._call)
+
+
 class Function:
     """A function or macro of a loaded program. One output comes back as itself, several as a `TensorMap`."""
 
     __slots__ = ("__call__", "_compiled", "_function", "_last", "_recall", "_runtime")
     __call__: Callable[..., Any]
+    __signature__ = _AnyArguments()
 
     def __init__(self, runtime: Runtime, function: values.Function) -> None:
         self._runtime = runtime
@@ -100,12 +108,12 @@ class Function:
         if runtime.session.cx.takes_turns(program):
             run = _one_at_a_time(run, runtime.environment)
         compiled = _Compiled(run, result, is_one_tensor, (tuple(program.reads), tuple(program.writes)))
-        if not is_native or program.effects.op is not START:  # after an effect, an error needs `hand_over`
+        if not is_native:
             return compiled
         from tensorlang.backends.native.runtime.shortcut import Route, shortcut
 
         kind = CLASSES[program.outputs[0].dtype.numpy] if is_one_tensor else None
-        route = Route(run, self._call, RUNNING, Tensor, ARRAY_OFFSET, kind, _finisher(runtime, result))
+        route = Route(run, self._call, RUNNING, Tensor, ARRAY_OFFSET, kind, _finisher(runtime, result), hand_over)
         return compiled._replace(shortcut=shortcut(route))
 
     def _convert_and_run(self, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[_Compiled, tuple[Array, ...]]:

@@ -31,6 +31,8 @@ class Route(NamedTuple):
     """For a program with one output, the wrapper to put it in."""
     finish: Callable[[tuple[Array, ...]], Any]
     """Otherwise, what makes the result."""
+    on_error: Callable[[BaseException], None]
+    """Sees what `run` raises, and may change its traceback."""
 
 
 def shortcut(route: Route) -> Callable[..., Any]:
@@ -46,6 +48,19 @@ def _write(module: Module) -> None:
     module.declare("py_none", "@py_none = external global i8")
     method = f"ptr @{module.string('call')}, ptr @{module.define(_call(module))}, i32 {_FASTCALL_WITH_KEYWORDS}"
     module.declare("tl_shortcut", f"@tl_shortcut = global {{ptr, ptr, i32, ptr}} {{{method}, ptr null}}")
+
+
+def _show_error(code: Code, function: Value) -> None:
+    """Call a function with the exception that is being raised, and go on raising it."""
+    places = [code.allocate("ptr") for _ in range(3)]
+    code.external("PyErr_Fetch", VOID, *places)
+    code.external("PyErr_NormalizeException", VOID, *places)
+    kind, error, traceback = (code.load(PTR, place) for place in places)
+    with code.when(traceback.ne(0)):
+        code.external("PyException_SetTraceback", I32, error, traceback)
+        code.external("Py_DecRef", VOID, traceback)
+    code.external("Py_DecRef", VOID, code.external("PyObject_CallOneArg", PTR, function, error))
+    code.external("PyErr_Restore", VOID, kind, error, code.external("PyException_GetTraceback", PTR, error))
 
 
 def _call(module: Module) -> Code:
@@ -72,6 +87,7 @@ def _call(module: Module) -> Code:
         with code.loop(count) as i:
             code.external("Py_DecRef", VOID, code.load(PTR, code.offset(arrays, i, PTR)))
         with code.when(outputs.eq(0)):
+            _show_error(code, field("on_error"))
             code.ret(null)
         with code.when(outputs.ne(none)):
             result = code.slot(null)
