@@ -1,12 +1,14 @@
 """What every test folder shares."""
 
 import os
+import signal
 
 import pytest
 
 from tensorlang.backends import BACKENDS
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")  # so that JAX looks for no other device
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 
 
 @pytest.fixture(scope="session", autouse=True)
