@@ -247,3 +247,25 @@ def test_a_missing_gpu_says_what_to_install(tmp_path, capsys):
             main(arguments)
         said = "".join(capsys.readouterr())
         assert exit.value.code == status and all(word in said for word in words), said
+
+
+def test_log1p_of_negative_numbers_is_within_4_ulp():
+    x = np.linspace(-0.999, 0, 4000, endpoint=False)
+    found = np.asarray(load("func f(x) { emit log1p(x) }", backend="xla").f(x))
+    np.testing.assert_array_max_ulp(found, np.log1p(x.astype(np.longdouble)).astype(float), 4)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_large_extremes_pass_nan_on(dtype):
+    x = np.random.default_rng(0).integers(-3, 4, (200, 200)).astype(dtype)
+    x[3, 5], x[7, 8], x[7, 9] = np.nan, np.inf, -np.inf
+    peers = {
+        "x.max()": x.max(),
+        "x.max(squeezingAxes: 0)": x.max(0),
+        "x.min(squeezingAxes: 1)": x.min(1),
+        "x.argmax(squeezingAxes: 1)": x.argmax(1),
+        "max(x, 0).sum(squeezingAxes: 1)": np.maximum(x, 0).sum(1),
+        "min(1, x).sum(squeezingAxes: 0)": np.minimum(1, x).sum(0),
+    }
+    for text, expected in peers.items():
+        np.testing.assert_array_equal(load(f"func f(x) {{ emit {text} }}", backend="xla").f(x), expected, text)

@@ -31,6 +31,11 @@ def _mod(a: Tensor, b: Tensor) -> Tensor:
     return jnp.copysign(remainder, b) if _is_float(a) else remainder
 
 
+def _log1p(x: Tensor) -> Tensor:
+    """In `float64`, XLA's own loses two digits around -0.4, where adding 1 loses next to nothing."""
+    return lax.select(x < -0.25, lax.log(1 + x), lax.log1p(x)) if x.dtype == np.float64 else lax.log1p(x)
+
+
 def _count(x: Tensor, count: Tensor) -> Tensor:
     return count & (8 * x.dtype.itemsize - 1)
 
@@ -42,8 +47,6 @@ def _shift_right(x: Tensor, count: Tensor) -> Tensor:
 _EXACT: dict[Op, Callable[..., Tensor]] = {
     e.neg: lax.neg,
     e.abs_: jnp.abs,
-    e.maximum: lax.max,
-    e.minimum: lax.min,
     e.not_: lax.bitwise_not,
     e.and_: lax.bitwise_and,
     e.or_: lax.bitwise_or,
@@ -58,7 +61,8 @@ _EXACT: dict[Op, Callable[..., Tensor]] = {
 }
 _ROUNDED: dict[Op, Callable[..., Tensor]] = {
     **{op: getattr(lax, op.name) for op in (e.add, e.sub, e.mul, e.div, e.floor, e.ceil, e.sqrt, e.pow_, e.atan2)},
-    **{op: getattr(lax, op.name) for op in (e.exp, e.expm1, e.log, e.log1p, e.sin, e.cos, e.tanh, e.erf)},
+    **{op: getattr(lax, op.name) for op in (e.exp, e.expm1, e.log, e.sin, e.cos, e.tanh, e.erf)},
+    e.log1p: _log1p,
     e.trunc: jnp.trunc,
     e.round_: lambda x: lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN),
     e.sigmoid: lax.logistic,
@@ -81,6 +85,17 @@ def _is_centred(node: Node) -> bool:
 @rule(*_EXACT)
 def _exact(lower: Lowering, node: Node, *operands: Tensor) -> Tensor:
     return _EXACT[node.op](*operands)
+
+
+def may_drop_nan(lower: Lowering, node: Node) -> bool:
+    """On a CPU, XLA gives a large reduction and its operands to YNNPACK, whose `max` and `min` pass over NaN."""
+    return node.dtype.is_float and (lower.target.on_cpu or lower.target.devices is None)
+
+
+@rule(e.maximum, e.minimum)
+def _extreme(lower: Lowering, node: Node, a: Tensor, b: Tensor) -> Tensor:
+    found = (lax.max if node.op is e.maximum else lax.min)(a, b)
+    return jnp.where(jnp.isnan(a) | jnp.isnan(b), np.nan, found) if may_drop_nan(lower, node) else found
 
 
 @rule(*_ROUNDED)
