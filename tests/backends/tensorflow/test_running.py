@@ -71,3 +71,9 @@ func f(x, n) {
         module.f([7, 8], 3)
     assert [frame.line for frame in caught.value.frames] == [5, 2]
     assert capsys.readouterr().out == "at 0 7\nat 1 8\n" * 2
+
+
+def test_erf_of_huge_numbers():
+    x = np.float64([7, 11, 1e20, 1e100, 1e250, 1e308, np.inf, np.nan])
+    found = tensorlang.compile("func f(x) { emit erf(x) }", backend="tensorflow").f(np.concatenate([x, -x]))
+    np.testing.assert_array_equal(found, np.sign([*x, *-x]))

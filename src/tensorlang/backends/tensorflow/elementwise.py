@@ -12,7 +12,7 @@ from tensorlang.backends.tensorflow.operations import Tensor, cast, const, data_
 from tensorlang.ir import DType, Node, Op, Shape
 from tensorlang.ir.ops import elementwise as e
 from tensorlang.ir.ops.views import BROADCAST, broadcast_shapes
-from tensorlang.ir.types import boolean, float32
+from tensorlang.ir.types import boolean, float32, float64
 
 _OPS: dict[Op, str] = {
     e.floor: "Floor", e.ceil: "Ceil", e.round_: "Round", e.sqrt: "Sqrt", e.exp: "Exp", e.expm1: "Expm1",
@@ -62,6 +62,12 @@ def _sign(lower: Lowering, node: Node, x: Node) -> Tensor | Node:
 @rule(e.trunc)
 def _trunc(lower: Lowering, node: Node, x: Node) -> Node:
     return e.select(e.less(x, 0), e.ceil(x), e.floor(x))
+
+
+@rule(e.erf)
+def _erf(lower: Lowering, node: Node, x: Node) -> Tensor:
+    """In `float64`, `Erf` gives NaN for huge numbers. The function has reached 1 long before."""
+    return _apply(lower, node, e.minimum(e.maximum(x, -10), 10) if x.dtype is float64 else x)
 
 
 @rule(e.add)
