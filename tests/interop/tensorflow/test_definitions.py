@@ -206,6 +206,31 @@ def test_erfc_is_accurate_where_it_is_small(dtype, tolerance):
     np.testing.assert_allclose(ours("Erfc", x)[0], list(map(math.erfc, x)), rtol=tolerance)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        *each("range", [0.0, 0.9, 0.3], [0.0, 2.1, 0.7], [1.0, 1.3, 0.1], [2.1, 0, -0.3], [2.5]),
+        *each("range", [0.0, 1.0, 0.1, tf.float64], [0, 3, 1, tf.float32]),
+        *each("divide", *([dtype([1]), dtype([3])] for dtype in (np.uint16, np.uint32, np.uint64))),
+        *each("Mean", [np.uint8([200, 200, 100]), 0], [np.int8([-100] * 200), 0], [np.int32([2**30] * 4), 0]),
+        *each("Mean", [np.uint64([2**63, 2]), 0], [np.int32([]), 0]),
+        ("FloorDiv", np.float32([1, 6, 1, np.inf]), np.float32([0.1, 0.2, -np.inf, 2])),
+        ("L2Loss", np.float16([200, 200])),
+        ("sigmoid_cross_entropy_with_logits", {"labels": np.ones(4), "logits": np.float64([40, 20, 0, -20])}),
+    ],
+    ids=lambda case: case[0],
+)
+def test_corners_of_rounding_and_overflow(case):
+    (found,), (expected,) = ours(*case), theirs(*case)
+    tolerance = 8 * np.finfo(expected.dtype).eps if expected.dtype.kind == "f" else 0
+    np.testing.assert_allclose(found, expected, rtol=tolerance, strict=True)
+
+
+def test_sigmoid_cross_entropy_has_its_slope_at_0():
+    module = tensorlang.compile("slope = grad[func(x) { emit tf.nn.sigmoid_cross_entropy_with_logits(0.25, x) }]")
+    assert float(module.slope(0.0)) == 0.5 - 0.25
+
+
 def test_channels_may_come_first():
     first = IMAGES.transpose(0, 3, 1, 2)
     (found,) = ours("Conv2D", first, KERNEL, [1, 1, 2, 1], "SAME", {"data_format": "NCHW"})
@@ -296,10 +321,13 @@ def test_checks_of_shapes_pass_for_named_sizes(tmp_path):
         func F(x float32<n, 3>, labels int32<n>) {
           emit rows = tf.where(labels > 0, x, -x)
           emit sparse = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x)
+          emit mean = tf.reduce_mean(labels + 2)
+          emit places = tf.range(n, dtype: float32)
           emit sigmoid = tf.nn.sigmoid_cross_entropy_with_logits(x, x)
         }""")
     export(module, "savedmodel", tmp_path / "saved")
     loaded = tf.saved_model.load(str(tmp_path / "saved"))
     found = loaded.signatures["F"](x=tf.ones([2, 3]), labels=tf.constant([0, 1]))
     np.testing.assert_array_equal(found["rows"], [[-1] * 3, [1] * 3])
+    assert (found["mean"].numpy(), found["places"].numpy().tolist()) == (2, [0, 1])
     np.testing.assert_allclose(found["sparse"], np.log([3, 3]), rtol=1e-6)

@@ -32,7 +32,10 @@ func eye(num_rows, num_columns = num_rows, dtype = float32) { emit eye(num_rows,
 
 /// `Range`. One number is the limit.
 func range(start, limit = false, delta = 1, dtype = false) {
-  r = if _given(limit) { Range(start, limit, delta) } else { Range(0, start, delta) }
+  bounds = if _given(limit) { {start, limit, delta} } else { {0, start, delta} }
+  isFractional = (bounds[0] + bounds[1] + delta).dtype.is(Floating)
+  convertsFirst = isFractional && _given(dtype) && dtype.is(Floating)
+  r = Range((for x in bounds { yield if convertsFirst { dtype(x) } else { x } })...)
   emit if _given(dtype) { dtype(r) } else { r }
 }
 

@@ -15,8 +15,8 @@ func Mul(x, y) { emit x * y }
 /// The quotient of floats.
 func RealDiv(x, y) { emit x / y }
 
-/// The quotient, rounded down.
-func FloorDiv(x, y) { emit floorDiv(x, y) }
+/// The quotient, rounded down. That of floats is `floor(x / y)`, so 1 holds ten of 0.1.
+func FloorDiv(x, y) { emit if (x * y).dtype.is(Floating) { floor(x / y) } else { floorDiv(x, y) } }
 
 /// The remainder, with the sign of `y`.
 func FloorMod(x, y) { emit x % y }

@@ -24,9 +24,9 @@ top_k = TopKV2
 /// `MatrixBandPart`.
 band_part = MatrixBandPart
 
-/// True division. That of `int32` or `int64` is `float64`.
+/// True division. That of integers of 32 or 64 bits is `float64`.
 func divide(x, y) {
-  emit if __contains({int32, int64}, Mul(x, y).dtype) { float64(x) / float64(y) } else { x / y }
+  emit if __contains({int32, int64, uint32, uint64}, Mul(x, y).dtype) { float64(x) / float64(y) } else { x / y }
 }
 
 /// `divide`.

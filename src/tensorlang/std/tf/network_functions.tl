@@ -73,5 +73,6 @@ func sparse_softmax_cross_entropy_with_logits(labels, logits) {
 /// Each element's loss against a probability.
 func sigmoid_cross_entropy_with_logits(labels, logits) {
   if labels.shape != logits.shape { __error("the labels must be", logits.shape, "not", labels.shape) }
-  emit nn.softplus(logits) - logits * labels
+  positive = logits >= 0 // The large terms cancel first, which keeps a small loss. `abs` would have no slope at 0.
+  emit where(positive, logits, 0) - logits * labels + nn.softplus(where(positive, -logits, logits))
 }

@@ -44,13 +44,15 @@ func Any(input, reduction_indices = false, keep_dims = false) {
   emit _keeping(x.any(alongAxes: _axesOf(x, reduction_indices)), reduction_indices, keep_dims)
 }
 
-/// The mean along some axes. That of integers is rounded towards zero.
+/// The mean along some axes. That of integers is summed in 64 bits, and rounded towards zero.
 func Mean(input, reduction_indices = false, keep_dims = false) {
   axes = _axesOf(input, reduction_indices)
   emit if input.dtype.is(Floating) {
     _keeping(input.mean(alongAxes: axes), axes, keep_dims)
   } else {
-    Div(Sum(input, axes, keep_dims), __product(for axis in __axes(axes, input.rank) { yield input.shape[axis] }))
+    wide = if input.dtype == uint64 { uint64 } else { int64 }
+    count = __product(for axis in __axes(axes, input.rank) { yield input.shape[axis] })
+    Sum(input).dtype(Div(Sum(wide(input), axes, keep_dims), max(wide(count), 1)))
   }
 }
 
@@ -87,7 +89,7 @@ func TopKV2(input, k = 1, sorted = true, index_type = int32) {
 }
 
 /// Half of the sum of squares.
-func L2Loss(t) { emit (t * t).sum() / 2 }
+func L2Loss(t) { emit _floatType(t)(_wide(t).squared().sum() / 2) }
 
 // `x`, with its last two axes swapped if asked.
 func _flipped(x, flip) { emit if flip { x.swappingAxes() } else { x } }

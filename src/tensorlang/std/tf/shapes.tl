@@ -24,7 +24,14 @@ func Range(start, limit, delta) {
   span = __known(limit) - __known(start)
   step = __known(delta)
   if step == 0 { __error("`delta` cannot be 0") }
-  count = if type.is(Integral) && step == 1 { span } else { -floorDiv(-span, step) }
+  count = if type.is(Floating) {
+    // The quotient is rounded in that type first, as in TensorFlow, so 0.9 holds just three steps of 0.3.
+    __known(int64(ceil((type(__known(limit)) - type(__known(start))) / type(step))))
+  } else if step == 1 {
+    span
+  } else {
+    -floorDiv(-span, step)
+  }
   emit type(start) + type(__iota(count, int32)) * type(delta)
 }
 
