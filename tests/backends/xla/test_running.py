@@ -269,3 +269,10 @@ def test_large_extremes_pass_nan_on(dtype):
     }
     for text, expected in peers.items():
         np.testing.assert_array_equal(load(f"func f(x) {{ emit {text} }}", backend="xla").f(x), expected, text)
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 2, 2, 8, 8, 8), (3, 2, 1, 2, 2, 8, 8, 8)])
+def test_a_sum_of_products_with_many_axes(shape):
+    x, y = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+    found = load("func f(x, y) { emit (x * y).sum(squeezingAxes: 3) }").f(x, y)
+    np.testing.assert_allclose(found, (x.astype(float) * y).sum(3), atol=1e-5)

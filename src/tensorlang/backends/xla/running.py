@@ -32,8 +32,11 @@ from tensorlang.ir.program import RESIDENCE
 from tensorlang.ir.types import int32
 
 _SMALL_CALL_BYTES = 16 << 20
-_COMPILER_OPTIONS = {"xla_allow_excess_precision": False}
+_COMPILER_OPTIONS: dict[str, object] = {"xla_allow_excess_precision": False}
 """Or XLA would drop a rounding to half precision that the program asks for."""
+_WITHOUT_YNNPACK = {"xla_cpu_experimental_ynn_fusion_type": ""}
+"""In jaxlib 0.10.2 and 0.11.0, that library crashes on some sums of products with more axes than the next line's."""
+_MOST_YNNPACK_AXES = 6
 
 
 class OnDevices(NamedTuple):
@@ -141,8 +144,9 @@ class Runner:
             )
 
     def _compiled(self, hasty: bool) -> Any:
+        is_risky = self._devices.platform == "cpu" and any(node.rank > _MOST_YNNPACK_AXES for node in self._nodes)
         with jax.enable_x64(True):
-            return self.traced(hasty).lower().compile(_COMPILER_OPTIONS)
+            return self.traced(hasty).lower().compile(_COMPILER_OPTIONS | (_WITHOUT_YNNPACK if is_risky else {}))
 
     @cached_property
     def hasty(self) -> Any:
