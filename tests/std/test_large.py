@@ -34,6 +34,15 @@ def test_panels(n, order, backend):
     check(cases(n, order), backend)
 
 
+@on_both
+def test_a_determinant_whose_first_pivots_alone_underflow(backend):
+    determinant = tensorlang.compile("f = determinant", backend=backend).f
+    for a in regular(200, 200), np.diag([1e-20] * 3 + [-1e20] * 3), np.diag([1e30] * 8 + [0]), np.diag([1e30] * 5):
+        with np.errstate(over="ignore"):
+            expected = np.float32(la.det(a))
+        np.testing.assert_allclose(determinant(np.float32(a)), expected, rtol=1e-3)
+
+
 def test_batches_of_panels():
     a = regular(2, 70, 70)
     peers = {

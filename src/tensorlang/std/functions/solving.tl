@@ -130,10 +130,23 @@ func signAndLogDeterminant(a Number) {
 /// The logarithm of the magnitude of each determinant, which is finite where the determinant would overflow.
 func logDeterminant(a Number) { emit signAndLogDeterminant(a):logAbs }
 
+// A product that stays in range on its way. Each factor gives up the power of 2 that keeps the running product near 1.
+func _balancedProduct(x <n>) {
+  emit if _exceeds(n, 3) {
+    sizes = log2(abs(stopGradient(x)))
+    totals = round(where(isFinite(sizes), sizes, 0).cumulativeSum())
+    scaled = func(y, power) { emit y * 2 ** floor(power / 2) * 2 ** ceil(power / 2) }
+    rest = scaled(x, -pad(totals, {{1, 0}}).differences()).cumulativeProduct()[-1]
+    where(rest == 0, rest, scaled(rest, totals[-1]))
+  } else {
+    x.product()
+  }
+}
+
 // The determinant of a matrix that is the product of the triangles in `lu`.
 func _productOfPivots(a <n, n>, lu) {
   backward = func(a, y, g) { emit g * y * _inverseTransposed(a, lu, range(n)) }
-  emit customGrad[func(a) { emit lu.diagonal().product() }, backward: backward](a)
+  emit customGrad[func(a) { emit _balancedProduct(lu.diagonal()) }, backward: backward](a)
 }
 
 // An elimination that leaves a pivot near zero to the last. Complete pivoting does, but it is not made of products, so
@@ -175,7 +188,7 @@ func _determinant(a <n, n>) {
     block = ordered[..-1, ..-1]
     solved = _solveFactored[transposed: false](block, ordered[..-1, -1..], lu, range(n - 1))
     complement = ordered[-1, -1] - ordered[-1, ..-1] @ solved[.., 0]
-    where(flat, 0, factors:parity * _productOfPivots(block, lu) * complement)
+    where(flat, 0, __chain_mul(factors:parity * complement, _productOfPivots(block, lu)))
   }
 }
 
