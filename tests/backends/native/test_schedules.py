@@ -162,3 +162,10 @@ def test_the_top_few_are_the_start_of_the_descending_order(k):
     x = np.random.default_rng(4).choice([-np.inf, -np.inf, -np.inf, 0, 2, np.nan], (40, 18)).astype(np.float32)
     found = tensorlang.compile(f"func f(x) {{ emit x.topK({k}):indices }}").f(x)
     np.testing.assert_array_equal(found, np.argsort(-np.where(np.isnan(x), np.inf, x), kind="stable")[:, :k])
+
+
+def test_trying_one_thread_changes_no_result():
+    f = tensorlang.compile("func f(x, w) { emit tanh(x @ w) }", threads=2).f
+    x, w = np.random.default_rng(0).standard_normal((2, 128, 128), np.float32)
+    np.testing.assert_allclose(f(x, w), np.tanh(x.astype(float) @ w), atol=1e-4)
+    assert len({f(x, w).tobytes() for _ in range(2100)}) == 1

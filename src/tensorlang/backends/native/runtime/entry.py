@@ -14,6 +14,7 @@ import numpy as np
 from tensorlang.backends.native.llvm import I32, I64, PTR, VOID, Code, Module, Value
 from tensorlang.backends.native.runtime import system
 from tensorlang.backends.native.runtime.records import WORD, Member, Record
+from tensorlang.backends.native.runtime.trials import Trial, trying
 from tensorlang.ir.program import ALIGNMENT
 
 EXPORTS = ("tl_method", "tl_host", "tl_poll")
@@ -61,6 +62,7 @@ class Context(Record):
     thread_state = Member(PTR)  # null while the call holds the GIL
     next_poll = Member(I64)
     next_idle = Member(PTR)
+    trial = Member(PTR)
 
 
 class _Array(Record):
@@ -143,7 +145,8 @@ def _enter(module: Module) -> Code:
     with code.when(descriptor.brief.get().eq(0)):
         context.next_poll.set(system.nanoseconds(code, coarse=True) + _POLL_NS)
         context.thread_state.set(code.external("PyEval_SaveThread", PTR))
-    status = code.call(descriptor.main.get(), I32, table, context.address)
+    with trying(Trial(context.trial.get()), context.threads):
+        status = code.call(descriptor.main.get(), I32, table, context.address)
     _take_gil(context)
     code.branch(status.eq(0), leave, failed)
 

@@ -19,6 +19,7 @@ from tensorlang.backends.native.runtime.image import Image, Site
 from tensorlang.backends.native.runtime.linker import Library, resident
 from tensorlang.backends.native.runtime.records import WORD
 from tensorlang.backends.native.runtime.system import HUGE_PAGE
+from tensorlang.backends.native.runtime.trials import new_trial
 from tensorlang.diagnostics import Error, Origin, RunError
 from tensorlang.ir import Array, Executable, Program, TensorType, known, show_shape, walk
 from tensorlang.ir.graph import nested
@@ -144,6 +145,7 @@ class _Program:
             thread_state=0,
             next_poll=0,
             next_idle=0,
+            trial=self._words(new_trial()),
         )
         return self._words(context)
 
