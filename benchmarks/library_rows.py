@@ -160,7 +160,7 @@ dominant m | triangularSolve(a, b) | - | torch.linalg.solve_triangular(a, b, upp
 regular v | solve(a, b) | np.linalg.solve(a, b) | =
 regular m | solve(a, b) | np.linalg.solve(a, b) | =
 regular | inverse(a) | np.linalg.inv(a) | =
-regular | determinant(a) | np.linalg.det(a) | =
+dominant | determinant(a) | np.linalg.det(a) | =
 spread | logDeterminant(a) | np.linalg.slogdet(a)[1] | =
 spread | signAndLogDeterminant(a) | np.linalg.slogdet(a) | =
 dominant | cholesky(a) | np.linalg.cholesky(a) | =
