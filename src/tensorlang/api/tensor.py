@@ -162,7 +162,7 @@ class Tensor(BufferBase, NDArrayOperatorsMixin):
 
 
 def _arithmetic(name: str) -> Callable[[Tensor, Any], Any]:
-    """An operator that goes straight to the array's for the usual operands, in a third of the time."""
+    """An operator that goes straight to the array's for the usual operands, past NumPy's dispatch."""
     direct, general = getattr(np.ndarray, name), getattr(NDArrayOperatorsMixin, name)
 
     def operator(self: Tensor, other: Any) -> Any:

@@ -6,16 +6,15 @@ primitives that are restated in turn. It may look past its operands: what it pas
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias, TypeVar
+from collections.abc import Hashable, Sequence
 
+from tensorlang.backends.rules import Rules
 from tensorlang.ir import DTYPES, DType, Node, Op, Shape, Size, TensorType, constant
 from tensorlang.ir.ops.views import concat, reshape, size_value
 from tensorlang.ir.types import bfloat16, float32, int64
 
-Rule: TypeAlias = Callable[..., Node]
-_Rule = TypeVar("_Rule", bound=Rule)
-RULES: dict[Op, Rule] = {}
+RULES: Rules[Node] = Rules()
+rule = RULES.register
 
 OPERATOR = Op("onnx", lambda *_, kind, gives, captured, **__: gives)
 """The last `captured` operands are not inputs. They stand for the last parameters of its graphs."""
@@ -35,14 +34,6 @@ _KERNELS = {
     **dict.fromkeys(("ReduceSum", "ReduceProd", "CumSum", "TopK", "MatMul", "ScatterElements"), _WIDE),
 }
 """The element types that ONNX Runtime takes, where those are fewer than all but the half-precision ones."""
-
-
-def rule(*primitives: Op) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(primitives, function))
-        return function
-
-    return register
 
 
 def op(

@@ -9,26 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
+from tensorlang.backends.rules import Rules
 from tensorlang.backends.tensorflow.operations import Operation, Tensor, dims_of, ints, op
 from tensorlang.diagnostics import Origin
-from tensorlang.ir import Node, Op, Polynomial, Shape, Size, TensorType, at, param, walk
+from tensorlang.ir import Node, Polynomial, Shape, Size, TensorType, at, param, walk
 from tensorlang.ir.ops.effects import HostFunction
 
-Rule: TypeAlias = Callable[..., Tensor | Node | list[Tensor]]
-"""Takes the `Lowering`, the node, and then its operands and attributes."""
-
-_Rule = TypeVar("_Rule", bound=Rule)
-RULES: dict[Op, Rule] = {}
-
-
-def rule(*primitives: Op) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(primitives, function))
-        return function
-
-    return register
+RULES: Rules[Tensor | Node | list[Tensor]] = Rules()
+"""Each takes the `Lowering`, the node, and then its operands and attributes."""
+rule = RULES.register
 
 
 @dataclass

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
+from tensorlang.backends.rules import Rules
 from tensorlang.backends.xla.devices import Devices
 from tensorlang.backends.xla.library import Tensor
 from tensorlang.backends.xla.status import Checks, Status
-from tensorlang.ir import Graph, Node, Op, Polynomial, Shape, Size, TensorType, param, walk
+from tensorlang.ir import Graph, Node, Polynomial, Shape, Size, TensorType, param, walk
 from tensorlang.ir.ops.effects import HostFunction
 from tensorlang.ir.sizes import product
 
-Rule = Callable[..., Tensor]
-"""Takes the `Lowering`, the node, its operands' tensors and its attributes. Several results are a list."""
-
-_Rule = TypeVar("_Rule", bound=Rule)
-RULES: dict[Op, Rule] = {}
+RULES: Rules[Tensor] = Rules()
+"""Each takes the `Lowering`, the node, its operands' tensors and its attributes. Several results are a list."""
+rule = RULES.register
 
 Host = Callable[[Tensor, HostFunction, Sequence[Tensor], Sequence[TensorType]], list[Tensor]]
 """Calls Python unless the status code that it is given says that something has failed. Gives the next, and results."""
-
-
-def rule(*primitives: Op) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(primitives, function))
-        return function
-
-    return register
 
 
 @dataclass
